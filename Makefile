@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: run test test-docker soak bench lint stubs
+
+run: $(READY)  ## Train on the gridworld over gRPC and show the result
+	@$(BIN)/stepwire train gridworld
+
+test: $(READY)  ## Run the tests; the container tests too, where an engine answers
+	$(BIN)/pytest -n 2 --dist loadfile
+
+test-docker: $(READY)  ## Run the container tests alone; fails where there is no engine
+	docker info > /dev/null
+	$(BIN)/pytest -m 'docker and not soak'
+
+soak: $(READY)  ## Run the long checks, then the tests again with bounds checks in every kernel
+	$(BIN)/pytest -n 2 -m soak --timeout 3600
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n 2 --dist loadfile -m 'not docker and not soak'
+
+bench: $(READY) .peers/ready  ## Run every benchmark beside its peer; ONLY=NAME picks some
+	$(BIN)/python -m benchmarks $(ONLY)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+
+stubs: $(READY)  ## Generate stepwire/v1 from proto/
+	$(BIN)/python -m grpc_tools.protoc -I proto --python_out=$(or $(OUT),.) --pyi_out=$(or $(OUT),.) \
+		--grpc_python_out=$(or $(OUT),.) proto/stepwire/v1/*.proto
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Stepwire needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+.peers/ready: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .peers
+	.peers/bin/pip install --quiet --requirement $<
+	@touch $@

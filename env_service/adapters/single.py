@@ -1,0 +1,111 @@
+"""Copies that are each a `gymnasium.Env`, taken as people write them."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from env_service.world import Copies
+from stepwire.arrays import Array, Batch, Flags
+from stepwire.description import Description
+from stepwire.errors import InvalidInputError
+from stepwire.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
+
+MASK_KEY = "action_mask"
+
+Env = gymnasium.Env[Any, Any]
+
+
+class View(NamedTuple):
+    """What one copy showed, copied out at once because environments reuse their buffers."""
+
+    parts: list[Array]
+    mask: Array | None
+    info: Info | None
+
+
+class SingleCopies(Copies):
+    def __init__(
+        self, make: Callable[[], Env], count: int, description: Description, with_info: bool
+    ) -> None:
+        self._description, self._with_info = description, with_info
+        with ExitStack() as stack:
+            self.envs = [stack.enter_context(make()) for _ in range(count)]
+            self._open = stack.pop_all()
+
+    def reset(self, seed: int | None, options: Info) -> Outcome:
+        views = []
+        for copy, env in enumerate(self.envs):
+            keywords: Info = {} if seed is None else {"seed": seed + copy}
+            if options:
+                keywords["options"] = options
+            views.append(self._view(env, *env.reset(**keywords)))
+        observations, masks, infos = self._stack(views, range(len(views)))
+        return Outcome(observations, masks=masks, infos=infos)
+
+    def step(self, actions: Batch) -> Outcome:
+        views, rewards, ended, reasons, finals = [], [], [], [], []
+        for copy, action in enumerate(self._description.actions.unstack(actions)):
+            env = self.envs[copy]
+            observation, reward, terminated, truncated, info = env.step(action)
+            rewards.append(as_reward(reward))
+            view = self._view(env, observation, info)
+            if terminated or truncated:
+                ended.append(copy)
+                reasons.append(TERMINATED * bool(terminated) | TRUNCATED * bool(truncated))
+                finals.append(view)
+                view = self._view(env, *env.reset())
+            views.append(view)
+        observations, masks, infos = self._stack(views, range(len(views)))
+        outcome = Outcome(observations, np.array(rewards), masks, infos=infos)
+        if ended:
+            outcome.endings = Endings(
+                np.array(ended), np.array(reasons), *self._stack(finals, ended)
+            )
+        return outcome
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _view(self, env: Env, observation: Any, info: Info) -> View:
+        mask = None
+        if self._description.has_masks:
+            shown = info.get(MASK_KEY)
+            if shown is None and env.has_wrapper_attr("action_masks"):
+                shown = env.get_wrapper_attr("action_masks")()
+            mask = np.ones(self._description.mask_width) if shown is None else np.array(shown)
+        kept = deepcopy(info) if self._with_info and info else None
+        return View(self._description.observations.split(observation), mask, kept)
+
+    def _stack(
+        self, views: list[View], copies: Sequence[int]
+    ) -> tuple[Batch, Flags | None, dict[int, Info]]:
+        observations = self._description.observations.stack([view.parts for view in views])
+        masks, infos = None, {}
+        if self._description.has_masks:
+            masks = as_masks([view.mask for view in views], len(views), self._description)
+        if self._with_info:
+            infos = {copy: v.info for copy, v in zip(copies, views, strict=True) if v.info}
+        return observations, masks, infos
+
+
+def as_reward(reward: Any) -> float:
+    """Any one finite number, even inside an array or a list."""
+    try:
+        number = float(reward if isinstance(reward, float | int) else np.asarray(reward).item())
+    except (TypeError, ValueError):
+        raise InvalidInputError(f"the reward must be one number, not {reward!r:.100}") from None
+    if not math.isfinite(number):
+        raise InvalidInputError(f"the reward is {'NaN' if math.isnan(number) else number}")
+    return number
+
+
+def as_masks(masks: Any, rows: int, description: Description) -> Flags:
+    array = np.array(masks, bool)
+    if array.shape != (rows, description.mask_width):
+        raise InvalidInputError(f"an action mask must have {description.mask_width} elements")
+    return array

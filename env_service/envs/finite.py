@@ -1,0 +1,148 @@
+"""Steps any finite Markov decision process from its table: every gridworld, and every `mdp`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from env_service.envs.alias import build_slots, draw
+from env_service.world import Copies, World
+from stepwire import limits
+from stepwire.arrays import Batch, Flags, Integers, index_type
+from stepwire.compiled import gather, kernel, where
+from stepwire.description import Description
+from stepwire.errors import LimitError
+from stepwire.model import Model
+from stepwire.outcome import TRUNCATED, Endings, Info, Outcome
+from stepwire.randomness import Stream, new_stream, random_bits
+
+
+def check_size(transitions: int) -> None:
+    if transitions > limits.TRANSITIONS:
+        raise LimitError(
+            f"this world needs {transitions:,} table entries (states x actions x outcomes), "
+            f"and the limit is {limits.TRANSITIONS:,}"
+        )
+
+
+class FiniteWorld(World):
+    """An action that a state does not allow does what the state's first allowed action does."""
+
+    def __init__(self, model: Model, random_starts: bool, **declared: Any) -> None:
+        self._model = model
+        self.width = int(np.diff(model.bounds).max())
+        check_size(model.states * model.actions * self.width)
+
+        # An outcome is one word: from the top, its reward's level, its state, and a terminal bit.
+        self.levels = np.unique(model.rewards)
+        self.state_bits = max(model.states - 1, 1).bit_length()
+        word = np.uint32 if len(self.levels) << self.state_bits + 1 <= 1 << 32 else np.uint64
+        outcomes = self.levels.searchsorted(model.rewards).astype(word) << word(self.state_bits)
+        outcomes = (outcomes | model.successors) << word(1) | model.terminal
+        slots = build_slots(model.bounds, model.probabilities, outcomes, self.width)
+        self.masks: Flags | None = None
+        if not model.allowed.all():
+            self.masks = model.allowed
+            states, actions = np.nonzero(~model.allowed)
+            stand_ins = model.allowed.argmax(axis=1)[states]
+            slots[states * model.actions + actions] = slots[states * model.actions + stand_ins]
+        self.slots = slots.ravel()
+
+        chances = model.reachable / model.reachable.sum() if random_starts else model.starts
+        starts = np.flatnonzero(chances).astype(np.uint32)
+        bounds = np.array([0, len(starts)])
+        self.start_slots = build_slots(bounds, chances[starts], starts, len(starts)).ravel()
+        self.description = Description(
+            spaces.Discrete(model.states),
+            spaces.Discrete(model.actions),
+            step_seconds=1e-8,
+            has_masks=self.masks is not None,
+            has_model=True,
+            **declared,
+        )
+        if len(self.levels) <= 256:
+            self.description = replace(self.description, reward_levels=self.levels.tolist())
+
+    def open(self, copies: int, with_info: bool) -> Copies:
+        return FiniteCopies(self, copies)
+
+    def model(self) -> Model:
+        return self._model
+
+
+class FiniteCopies(Copies):
+    def __init__(self, world: FiniteWorld, count: int) -> None:
+        self._world, self._actions = world, world.model().actions
+        self._stream = new_stream(None)
+        self._states = np.zeros(count, index_type(world.model().states))
+        self._levels = np.zeros(count, index_type(len(world.levels)))
+        self._ages = np.zeros(count, np.uint32)
+        self._everyone = np.arange(count, dtype=np.uint32)
+
+    def reset(self, seed: int | None, options: Info) -> Outcome:
+        if seed is not None:
+            self._stream = new_stream(seed)
+        self._restart(self._everyone)
+        return Outcome([self._states], masks=self._masks(self._states))
+
+    def step(self, actions: Batch) -> Outcome:
+        world, states = self._world, self._states
+        words = _transit(world.slots, world.width, self._actions, states, actions[0], self._stream)
+        limit = world.description.time_limit
+        reasons = _unpack(words, world.state_bits, limit, states, self._levels, self._ages)
+        endings = None
+        if len(ended := where(reasons)):
+            finals = self._restart(ended)
+            endings = Endings(ended, gather(reasons, ended), [finals], self._masks(finals))
+        rewards = self._levels if world.description.reward_levels else world.levels[self._levels]
+        return Outcome([states], rewards, self._masks(states), endings)
+
+    def _restart(self, copies: Integers) -> Integers:
+        return _restart(self._world.start_slots, copies, self._states, self._ages, self._stream)
+
+    def _masks(self, states: Integers) -> Flags | None:
+        return None if self._world.masks is None else self._world.masks.take(states, axis=0)
+
+
+@kernel
+def _transit(
+    slots: Integers, width: int, choices: int, states: Integers, actions: Integers, stream: Stream
+) -> Integers:
+    """Draw each copy's outcome. Look-ups have a pass to themselves, so that their misses overlap."""
+    bits = random_bits(stream, len(states))
+    words = np.empty(len(states), slots.dtype)
+    for i in range(len(states)):
+        pair = np.uint64(states[i]) * np.uint64(choices) + np.uint64(actions[i])
+        words[i] = draw(slots, width, pair, bits[i])
+    return words
+
+
+@kernel
+def _unpack(
+    words: Integers, state_bits: int, limit: int, states: Integers, levels: Integers, ages: Integers
+) -> Integers:
+    """Move each copy on, and give the reason why its episode ended, or 0."""
+    reasons = np.empty(len(words), np.uint8)
+    last_age = np.uint32(limit if limit else 0xFFFFFFFF)
+    ageing = np.uint32(limit > 0)
+    for i in range(len(words)):
+        word = np.uint64(words[i])
+        states[i] = (word >> np.uint64(1)) & np.uint64((1 << state_bits) - 1)
+        levels[i] = word >> np.uint64(state_bits + 1)
+        ages[i] += ageing
+        reasons[i] = np.uint8(word & np.uint64(1)) | np.uint8(ages[i] >= last_age) * TRUNCATED
+    return reasons
+
+
+@kernel
+def _restart(
+    start_slots: Integers, copies: Integers, states: Integers, ages: Integers, stream: Stream
+) -> Integers:
+    """Start new episodes in these copies, and give the states that they were in."""
+    bits = random_bits(stream, len(copies))
+    finals = np.empty(len(copies), states.dtype)
+    for k, i in enumerate(copies):
+        finals[k], ages[i] = states[i], 0
+        states[i] = draw(start_slots, len(start_slots) // 3, np.uint64(0), bits[k])
+    return finals

@@ -1,0 +1,14 @@
+"""Keeps one environment's failure from becoming the service's."""
+
+import logging
+
+from stepwire.errors import EnvironmentFailedError
+
+log = logging.getLogger("stepwire")
+
+
+def environment_failure(name: str, doing: str, error: BaseException) -> EnvironmentFailedError:
+    """The client gets one sentence. The traceback goes to the service's own log."""
+    log.error("%s failed while %s", name, doing, exc_info=error)
+    cause = str(error) if hasattr(error, "status") else f"{type(error).__name__}: {error}"
+    return EnvironmentFailedError(f"{name} failed while {doing}: {cause}")

@@ -1,0 +1,50 @@
+"""The service as a client's transport: the same messages, with no wire between."""
+
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from env_service.service import Service
+from stepwire.v1 import environment_pb2 as pb
+
+_WORTH_A_THREAD = 1024  # copies; below this, handing a step to another core costs more than it saves
+
+
+class LocalTransport(Service):
+    lease_seconds = 0.0
+
+    def __init__(self) -> None:
+        super().__init__({})
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="environment")
+
+    def link(self, session_id: str, copies: int) -> "LocalLink":
+        return LocalLink(self, session_id, self._worker if copies >= _WORTH_A_THREAD else None)
+
+    def close(self) -> None:
+        self._worker.shutdown()
+        super().close()
+
+
+class LocalLink:
+    def __init__(
+        self, service: Service, session_id: str, worker: ThreadPoolExecutor | None
+    ) -> None:
+        self._session_id, self._worker = session_id, worker
+        self._requests: deque[pb.SessionRequest] = deque()
+        self._responses = service.converse(iter(self._requests.popleft, None))
+        self._answer: Callable[[], pb.SessionResponse] = self._responses.__next__
+
+    def send(self, request: pb.SessionRequest) -> None:
+        request.session_id = self._session_id
+        self._requests.append(request)
+        if self._worker:
+            self._answer = self._worker.submit(next, self._responses).result
+
+    def receive(self, timeout: float) -> pb.SessionResponse:
+        return self._answer()
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.submit(self._responses.close).result()
+        else:
+            self._responses.close()

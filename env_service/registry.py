@@ -1,0 +1,85 @@
+"""The environments that a service offers, by name."""
+
+import inspect
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pkgutil import resolve_name
+from typing import Any
+
+import gymnasium
+
+from env_service.adapters.factories import Factory, FactoryWorld, options_of
+from env_service.adapters.registered import PREFIX, registered_factory
+from env_service.world import World
+from stepwire.errors import InvalidInputError, NotFoundError, unknown
+from stepwire.validation import Fields
+
+BUILT_IN = {
+    "gridworld": "env_service.envs.gridworld:Gridworld",
+    "ads": "env_service.envs.ads:Ads",
+    "robot": "env_service.envs.robot:Robot",
+}
+"""A line here gets a world listed, described, served and tested. It is imported when first used."""
+
+_WORLDS_KEPT = 4
+
+
+@dataclass(frozen=True)
+class Entry:
+    summary: str
+    options: type[Fields]
+    build: Callable[[Any], World]
+
+
+class Registry:
+    """The built-in worlds, Gymnasium's, and those that the service's owner names."""
+
+    def __init__(self, custom: Mapping[str, Factory]) -> None:
+        for name, factory in custom.items():
+            if not name or name in BUILT_IN or ":" in name:
+                raise InvalidInputError(f"{name!r} cannot name your environment; choose another")
+            if not callable(factory):
+                raise InvalidInputError(f"{name} needs a callable that makes the environment")
+        self.custom = dict(custom)
+        self._entries: dict[str, Entry] = {}
+        self._building: dict[str, threading.Lock] = {}
+        self._build = lru_cache(_WORLDS_KEPT)(lambda entry, options: entry.build(options))
+
+    def names(self) -> list[str]:
+        return [*self.custom, *BUILT_IN, *(PREFIX + name for name in gymnasium.registry)]
+
+    def summary(self, name: str) -> str:
+        if name.startswith(PREFIX):  # without importing it, since it may need an extra
+            return f"Gymnasium's {name.removeprefix(PREFIX)}"
+        return self.entry(name).summary
+
+    def entry(self, name: str) -> Entry:
+        if name not in self._entries:
+            self._entries.setdefault(name, self._find(name))
+        return self._entries[name]
+
+    def world(self, name: str, options: Mapping[str, Any]) -> World:
+        """The world with these options. Recent ones are kept, since a large map is slow to build."""
+        entry = self.entry(name)
+        parsed = entry.options.parse(options, f"{name} option")
+        with self._building.setdefault(name, threading.Lock()):
+            return self._build(entry, parsed)
+
+    def _find(self, name: str) -> Entry:
+        if name in BUILT_IN:
+            kind = resolve_name(BUILT_IN[name])
+            return Entry(_first_line(kind), kind.Options, kind)
+        if name in self.custom:
+            factory, nominal_seconds = self.custom[name], 1e-4
+        elif name in self.names():
+            factory, nominal_seconds = registered_factory(name), 1e-5
+        else:
+            raise NotFoundError(unknown("environment", name, self.names()))
+        build = partial(FactoryWorld, factory, nominal_seconds)
+        return Entry(_first_line(factory), options_of(factory), build)
+
+
+def _first_line(documented: object) -> str:
+    return inspect.cleandoc(documented.__doc__ or "").partition("\n")[0]

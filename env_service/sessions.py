@@ -1,0 +1,82 @@
+"""The sessions that a service holds, and their leases."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from env_service.session import Session
+from stepwire.errors import InvalidInputError, LimitError, NotFoundError
+
+MAX_SESSIONS = 64
+
+
+@dataclass
+class _Slot:
+    session: Session
+    streams: int = 0
+    lease: threading.Timer | None = None
+
+
+class Sessions:
+    """A session lives while a stream is attached to it, and for its lease after that."""
+
+    def __init__(self, capacity: int = MAX_SESSIONS) -> None:
+        self.capacity = capacity
+        self._slots: dict[str, _Slot] = {}
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    @contextmanager
+    def attached(self, key: str, create: Callable[[], Session] | None) -> Iterator[Session]:
+        """Hold the session with this id. If there is none, `create` makes it."""
+        if not 16 <= len(key) <= 64:
+            raise InvalidInputError("a stream's first request needs a session_id of 16 to 64 chars")
+        fresh = create() if create else None
+        with self._lock:
+            slot = self._slots.get(key) or self._admit(key, fresh)
+            slot.streams += 1
+            if slot.lease:
+                slot.lease.cancel()
+        try:
+            yield slot.session
+        finally:
+            self._detach(key, slot)
+
+    def close(self) -> None:
+        with self._lock:
+            slots, self._slots, self.capacity = self._slots, {}, 0
+        for slot in slots.values():
+            if slot.lease:
+                slot.lease.cancel()
+            slot.session.close()
+
+    def _admit(self, key: str, session: Session | None) -> _Slot:
+        if session is None:
+            raise NotFoundError("the session is gone: its lease ran out, or the service restarted")
+        if len(self._slots) >= self.capacity:
+            raise LimitError(f"the service is full: it holds {self.capacity} sessions at most")
+        in_use = {slot.session.name for slot in self._slots.values()}
+        if session.description.exclusive and session.name in in_use:
+            raise LimitError(f"{session.name} is in use by another session")
+        self._slots[key] = _Slot(session)
+        return self._slots[key]
+
+    def _detach(self, key: str, slot: _Slot) -> None:
+        with self._lock:
+            slot.streams -= 1
+            if slot.session.lease_seconds and not slot.session.closed and not slot.streams:
+                slot.lease = threading.Timer(slot.session.lease_seconds, self._expire, (key, slot))
+                slot.lease.daemon = True
+                slot.lease.start()
+                return
+        self._expire(key, slot)
+
+    def _expire(self, key: str, slot: _Slot) -> None:
+        if slot.session.closed or not slot.streams:
+            slot.session.close()  # first, so that an exclusive world is never open twice
+            with self._lock:
+                if self._slots.get(key) is slot:
+                    del self._slots[key]

@@ -1,0 +1,3 @@
+from stepwire.cli import main
+
+main()

@@ -1,0 +1,44 @@
+"""The `stepwire` command. It only dispatches, and imports a command when that one is run."""
+
+import os
+import signal
+import sys
+
+from cyclopts import App, Parameter
+
+from stepwire.errors import InvalidInputError, StepwireError
+
+COMMANDS = {
+    "train": ("agent_service.commands:train", "Learn a policy, and save it as a run."),
+    "evaluate": ("agent_service.commands:evaluate", "Score a run's policy on fresh episodes."),
+    "serve": ("env_service.commands:serve", "Serve the built-in environments, and your own."),
+    "list": ("stepwire.listing:list_environments", "List environments, or describe one."),
+}
+
+
+def main() -> None:
+    app = App(
+        name="stepwire",
+        help="Reinforcement learning over a wire.",
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        suppress_keyboard_interrupt=False,
+    )
+    for position, (name, (target, summary)) in enumerate(COMMANDS.items()):
+        app.command(target, name=name, help=summary, sort_key=position)
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its failures are reported as our errors
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except KeyboardInterrupt as interrupt:
+        _fail("interrupted", interrupt, 130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (StepwireError, OSError) as error:
+        _fail(f"error: {error}", error, 2 if isinstance(error, InvalidInputError) else 1)
+
+
+def _fail(message: str, error: BaseException, status: int) -> None:
+    print(message, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,30 @@
+"""An environment service of one's own, as a child process."""
+
+import subprocess
+import sys
+
+from stepwire.client.remote import RemoteTransport
+from stepwire.errors import UnreachableError
+
+
+class PrivateTransport(RemoteTransport):
+    """The child ends when its standard input closes, so it cannot outlive a killed parent."""
+
+    def __init__(self) -> None:
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "env_service"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,  # Ctrl-C is for the parent, which then saves its work
+        )
+        assert self._child.stdout
+        address = self._child.stdout.readline().strip()
+        if not address:
+            self._child.communicate()
+            raise UnreachableError("the private environment service did not start")
+        super().__init__(address, patience=0)
+
+    def close(self) -> None:
+        super().close()
+        self._child.communicate()

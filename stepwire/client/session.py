@@ -1,0 +1,137 @@
+"""A session: N copies of one environment, stepped together."""
+
+import secrets
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+
+from stepwire.arrays import Batch, Floats
+from stepwire.client.transport import Transport
+from stepwire.compiled import gather
+from stepwire.errors import EnvironmentFailedError, InvalidInputError, NotReadyError, StepwireError
+from stepwire.outcome import Outcome
+from stepwire.v1 import environment_pb2 as pb
+from stepwire.wire.arrays import write_batch
+from stepwire.wire.descriptions import decode_description
+from stepwire.wire.outcomes import OutcomeReader
+from stepwire.wire.values import encode_map
+
+TIMEOUT_SECONDS = 60.0
+_OPEN_SECONDS = 300.0
+_CLOSE_SECONDS = 2.0
+
+
+def breach(cause: object) -> EnvironmentFailedError:
+    return EnvironmentFailedError(f"the service broke the contract: {cause}")
+
+
+class Session:
+    """`reset`, then `send` the actions, `get` the states and `rget` the rewards.
+
+    `send` returns at once, so that other work can go on while the step is in flight. `get` and
+    `rget` read the same response, in either order. After any failure the session is closed, so a
+    late response can never be taken for the answer to a later request.
+    """
+
+    def __init__(self, transport: Transport, request: pb.Open, timeout: float) -> None:
+        self.copies, self._timeout = request.copies, timeout
+        self._link = transport.link(secrets.token_urlsafe(16), request.copies)
+        self._sequence = 0
+        self._in_flight = self._closed = False
+        self._outcome: Outcome | None = None
+        self._send(pb.SessionRequest(open=request))
+        opened = self._receive("opened", max(timeout, _OPEN_SECONDS))
+        try:
+            self.description = decode_description(opened)
+        except InvalidInputError as error:
+            self.close()
+            raise breach(error) from None
+        self._reader = OutcomeReader(self.description, self.copies)
+        self._levels = np.array(self.description.reward_levels, float)
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Outcome:
+        """Start a new episode in every copy."""
+        if seed is not None and not 0 <= seed < 1 << 64:
+            raise InvalidInputError(f"a seed must be from 0 to 2**64 - 1, not {seed}")
+        self._send(pb.SessionRequest(reset=pb.Reset(seed=seed, options=encode_map(options or {}))))
+        self._outcome = self._read(stepped=False)
+        return self._outcome
+
+    def send(self, actions: Batch) -> None:
+        """Start a step, with one action for each copy."""
+        if self._outcome is None:
+            raise NotReadyError("reset the environment before its first step")
+        request = pb.SessionRequest()
+        write_batch(request.step.actions, actions)
+        self._send(request)
+
+    def get(self) -> Outcome:
+        """Wait for the step in flight, and give the states that it led to."""
+        if self._outcome is None:
+            raise NotReadyError("reset the environment first")
+        if self._in_flight or self._closed:
+            acted_on, self._outcome = self._outcome.observations, self._read(stepped=True)
+            if (endings := self._outcome.endings) and not endings.observations:
+                everyone = len(endings.copies) == self.copies
+                endings.observations = [x if everyone else x[endings.copies] for x in acted_on]
+        return self._outcome
+
+    def rget(self) -> Floats:
+        """Wait for the step in flight, and give the rewards that it earned."""
+        rewards = self.get().rewards
+        if rewards is None:
+            raise NotReadyError("there are no rewards before a step")
+        return gather(self._levels, rewards) if len(self._levels) else rewards.astype(float)
+
+    def close(self) -> None:
+        """Free the session. If the service cannot be told, it does so when the lease ends."""
+        with suppress(StepwireError):
+            if self._in_flight:
+                self._receive("outcome", _CLOSE_SECONDS)
+            self._send(pb.SessionRequest(close=pb.Close()))
+            self._receive("closed", _CLOSE_SECONDS)
+        self._abandon()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _send(self, request: pb.SessionRequest) -> None:
+        if self._closed:
+            raise NotReadyError("the session is closed; open a new one")
+        if self._in_flight:
+            raise NotReadyError("get the last step's outcome before sending again")
+        request.sequence = self._sequence = self._sequence + 1
+        self._link.send(request)
+        self._in_flight = True
+
+    def _receive(self, result: str, timeout: float) -> Any:
+        if self._closed:
+            raise NotReadyError("the session is closed; open a new one")
+        self._in_flight = False
+        try:
+            response = self._link.receive(timeout)
+            if response.sequence != self._sequence or not response.HasField(result):
+                raise breach(
+                    f"request {self._sequence} wanted {result}, but got "
+                    f"{response.WhichOneof('result')} with sequence {response.sequence}"
+                )
+        except BaseException:
+            self._abandon()
+            raise
+        return getattr(response, result)
+
+    def _read(self, *, stepped: bool) -> Outcome:
+        message = self._receive("outcome", self._timeout)
+        try:
+            return self._reader.read(message, stepped=stepped)
+        except InvalidInputError as error:
+            self.close()
+            raise breach(error) from None
+
+    def _abandon(self) -> None:
+        self._closed = True
+        self._link.close()

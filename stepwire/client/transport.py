@@ -1,0 +1,26 @@
+"""What the client needs from whatever carries its messages."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from stepwire.v1 import environment_pb2 as pb
+
+
+class Link(Protocol):
+    """Carries one session's requests, one at a time. `send` does not wait for the answer."""
+
+    def send(self, request: pb.SessionRequest) -> None: ...
+    def receive(self, timeout: float) -> pb.SessionResponse: ...
+    def close(self) -> None: ...
+
+
+class Transport(Protocol):
+    """The calls of environment.proto. Failures are raised as `StepwireError`."""
+
+    lease_seconds: float
+
+    def list(self, request: pb.ListEnvironmentsRequest) -> pb.ListEnvironmentsResponse: ...
+    def describe(self, choice: pb.Choice) -> pb.Description: ...
+    def model(self, choice: pb.Choice) -> Iterator[pb.GetModelResponse]: ...
+    def link(self, session_id: str, copies: int) -> Link: ...
+    def close(self) -> None: ...

@@ -1,0 +1,57 @@
+"""What an environment declares about itself. environment.proto documents each field."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from stepwire import limits
+from stepwire.spaces import Layout, Space
+
+DEFAULT_DISCOUNT = 0.99
+
+
+@dataclass(frozen=True)
+class Device:
+    control_period: float = 0.0
+    command_timeout: float = 0.5
+    manual_reset: bool = False
+
+
+@dataclass(frozen=True)
+class Description:
+    observation_space: Space
+    action_space: Space
+    discount: float | None = None
+    time_limit: int = 0
+    max_copies: int = limits.COPIES
+    fixed_copies: bool = False
+    exclusive: bool = False
+    step_seconds: float = 0.0
+    reward_levels: Sequence[float] = ()
+    has_masks: bool = False
+    has_model: bool = False
+    has_late_rewards: bool = False
+    device: Device | None = None
+    action_names: Sequence[str] = ()
+    state_names: Sequence[str] = ()
+    grid: Sequence[str] = ()
+
+    @cached_property
+    def observations(self) -> Layout:
+        return Layout(self.observation_space, "observation")
+
+    @cached_property
+    def actions(self) -> Layout:
+        return Layout(self.action_space, "action")
+
+    @cached_property
+    def mask_width(self) -> int:
+        """The bytes in one copy's mask; 0 if there are no masks."""
+        return int(self.actions.leaves[0].counts) if self.has_masks else 0
+
+    @property
+    def widest_batch(self) -> int:
+        """The most copies whose messages fit the limit even when every episode ends at once."""
+        bookkeeping = 32  # a reward, an ending and an override
+        row = 2 * (self.observations.row_bytes + self.mask_width) + self.actions.row_bytes
+        return min(self.max_copies, limits.MESSAGE_BYTES // (row + bookkeeping))

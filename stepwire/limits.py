@@ -1,0 +1,8 @@
+"""Limits that both ends of the wire keep. docs/protocol.md gives them to users."""
+
+MESSAGE_BYTES = 64 << 20
+FILE_BYTES = 48 << 20
+NESTING = 16
+COPIES = 1 << 20
+TRANSITIONS = 1 << 25
+LEASE_SECONDS = 300.0

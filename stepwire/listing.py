@@ -1,0 +1,65 @@
+"""`stepwire list`."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from stepwire.client.service import Options, Service
+from stepwire.flags import AtFlag, JsonFlag, SetFlag, parse_options
+from stepwire.wire.values import decode_value
+
+
+def list_environments(
+    env: str = "", /, *, options: SetFlag = (), at: AtFlag = None, as_json: JsonFlag = False
+) -> None:
+    """List the environments that a service offers, or describe one with its options."""
+    with Service.connect(at, in_process=not at) as service:
+        facts = _describe(service, env, parse_options(options)) if env else _overview(service)
+    if as_json:
+        print(json.dumps(facts))
+    elif env:
+        listed = facts.pop("options")
+        _print_table((key.replace("_", " "), value) for key, value in facts.items())
+        print("\noptions (--set KEY=VALUE):" if listed else "\nno options")
+        _print_table(option.values() for option in listed)
+    else:
+        _print_table((each["name"], each["summary"]) for each in facts["environments"])
+
+
+def _overview(service: Service) -> dict[str, Any]:
+    return {
+        "environments": [
+            {"name": each.name, "summary": each.summary, "built_in": each.built_in}
+            for each in service.listings()
+        ]
+    }
+
+
+def _describe(service: Service, name: str, options: Options) -> dict[str, Any]:
+    description = service.describe(name, service.read_files(name, options))
+    listing = service.listings(name)[0]
+    return {
+        "name": name,
+        "summary": listing.summary,
+        "observations": str(description.observation_space),
+        "actions": str(description.action_space),
+        "discount": description.discount,
+        "time_limit": description.time_limit or None,
+        "most_copies": description.widest_batch,
+        "options": [
+            {"name": each.name, "default": decode_value(each.default_value), "help": each.help}
+            for each in listing.options
+        ],
+    }
+
+
+def _print_table(rows: Iterable[Iterable[Any]]) -> None:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    for row in rows:
+        cells: Sequence[str] = ["-" if cell is None else str(cell) for cell in row]
+        table.add_row(*cells)
+    Console(markup=False, highlight=False, emoji=False).print(table)

@@ -1,0 +1,1 @@
+"""Stubs generated from proto/stepwire/v1 by `make stubs`."""

@@ -1,0 +1,402 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class DataType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    DATA_TYPE_UNSPECIFIED: _ClassVar[DataType]
+    DATA_TYPE_BOOL: _ClassVar[DataType]
+    DATA_TYPE_UINT8: _ClassVar[DataType]
+    DATA_TYPE_UINT16: _ClassVar[DataType]
+    DATA_TYPE_UINT32: _ClassVar[DataType]
+    DATA_TYPE_UINT64: _ClassVar[DataType]
+    DATA_TYPE_INT8: _ClassVar[DataType]
+    DATA_TYPE_INT16: _ClassVar[DataType]
+    DATA_TYPE_INT32: _ClassVar[DataType]
+    DATA_TYPE_INT64: _ClassVar[DataType]
+    DATA_TYPE_FLOAT16: _ClassVar[DataType]
+    DATA_TYPE_FLOAT32: _ClassVar[DataType]
+    DATA_TYPE_FLOAT64: _ClassVar[DataType]
+DATA_TYPE_UNSPECIFIED: DataType
+DATA_TYPE_BOOL: DataType
+DATA_TYPE_UINT8: DataType
+DATA_TYPE_UINT16: DataType
+DATA_TYPE_UINT32: DataType
+DATA_TYPE_UINT64: DataType
+DATA_TYPE_INT8: DataType
+DATA_TYPE_INT16: DataType
+DATA_TYPE_INT32: DataType
+DATA_TYPE_INT64: DataType
+DATA_TYPE_FLOAT16: DataType
+DATA_TYPE_FLOAT32: DataType
+DATA_TYPE_FLOAT64: DataType
+
+class ListEnvironmentsRequest(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class ListEnvironmentsResponse(_message.Message):
+    __slots__ = ("environments",)
+    ENVIRONMENTS_FIELD_NUMBER: _ClassVar[int]
+    environments: _containers.RepeatedCompositeFieldContainer[Listing]
+    def __init__(self, environments: _Optional[_Iterable[_Union[Listing, _Mapping]]] = ...) -> None: ...
+
+class Listing(_message.Message):
+    __slots__ = ("name", "summary", "built_in", "options")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    BUILT_IN_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    summary: str
+    built_in: bool
+    options: _containers.RepeatedCompositeFieldContainer[Option]
+    def __init__(self, name: _Optional[str] = ..., summary: _Optional[str] = ..., built_in: bool = ..., options: _Optional[_Iterable[_Union[Option, _Mapping]]] = ...) -> None: ...
+
+class Option(_message.Message):
+    __slots__ = ("name", "help", "default_value", "is_file")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    HELP_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_VALUE_FIELD_NUMBER: _ClassVar[int]
+    IS_FILE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    help: str
+    default_value: Value
+    is_file: bool
+    def __init__(self, name: _Optional[str] = ..., help: _Optional[str] = ..., default_value: _Optional[_Union[Value, _Mapping]] = ..., is_file: bool = ...) -> None: ...
+
+class Choice(_message.Message):
+    __slots__ = ("name", "options")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    options: Map
+    def __init__(self, name: _Optional[str] = ..., options: _Optional[_Union[Map, _Mapping]] = ...) -> None: ...
+
+class DescribeEnvironmentRequest(_message.Message):
+    __slots__ = ("environment",)
+    ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
+    environment: Choice
+    def __init__(self, environment: _Optional[_Union[Choice, _Mapping]] = ...) -> None: ...
+
+class DescribeEnvironmentResponse(_message.Message):
+    __slots__ = ("description",)
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    description: Description
+    def __init__(self, description: _Optional[_Union[Description, _Mapping]] = ...) -> None: ...
+
+class Description(_message.Message):
+    __slots__ = ("observation_space", "action_space", "discount", "time_limit", "max_copies", "fixed_copies", "exclusive", "step_seconds", "reward_levels", "has_masks", "has_model", "has_late_rewards", "device", "action_names", "state_names", "grid")
+    OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
+    ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
+    DISCOUNT_FIELD_NUMBER: _ClassVar[int]
+    TIME_LIMIT_FIELD_NUMBER: _ClassVar[int]
+    MAX_COPIES_FIELD_NUMBER: _ClassVar[int]
+    FIXED_COPIES_FIELD_NUMBER: _ClassVar[int]
+    EXCLUSIVE_FIELD_NUMBER: _ClassVar[int]
+    STEP_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    REWARD_LEVELS_FIELD_NUMBER: _ClassVar[int]
+    HAS_MASKS_FIELD_NUMBER: _ClassVar[int]
+    HAS_MODEL_FIELD_NUMBER: _ClassVar[int]
+    HAS_LATE_REWARDS_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    ACTION_NAMES_FIELD_NUMBER: _ClassVar[int]
+    STATE_NAMES_FIELD_NUMBER: _ClassVar[int]
+    GRID_FIELD_NUMBER: _ClassVar[int]
+    observation_space: Space
+    action_space: Space
+    discount: float
+    time_limit: int
+    max_copies: int
+    fixed_copies: bool
+    exclusive: bool
+    step_seconds: float
+    reward_levels: _containers.RepeatedScalarFieldContainer[float]
+    has_masks: bool
+    has_model: bool
+    has_late_rewards: bool
+    device: Device
+    action_names: _containers.RepeatedScalarFieldContainer[str]
+    state_names: _containers.RepeatedScalarFieldContainer[str]
+    grid: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., discount: _Optional[float] = ..., time_limit: _Optional[int] = ..., max_copies: _Optional[int] = ..., fixed_copies: bool = ..., exclusive: bool = ..., step_seconds: _Optional[float] = ..., reward_levels: _Optional[_Iterable[float]] = ..., has_masks: bool = ..., has_model: bool = ..., has_late_rewards: bool = ..., device: _Optional[_Union[Device, _Mapping]] = ..., action_names: _Optional[_Iterable[str]] = ..., state_names: _Optional[_Iterable[str]] = ..., grid: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Device(_message.Message):
+    __slots__ = ("control_period", "command_timeout", "manual_reset")
+    CONTROL_PERIOD_FIELD_NUMBER: _ClassVar[int]
+    COMMAND_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
+    MANUAL_RESET_FIELD_NUMBER: _ClassVar[int]
+    control_period: float
+    command_timeout: float
+    manual_reset: bool
+    def __init__(self, control_period: _Optional[float] = ..., command_timeout: _Optional[float] = ..., manual_reset: bool = ...) -> None: ...
+
+class SessionRequest(_message.Message):
+    __slots__ = ("session_id", "sequence", "expires_at", "open", "reset", "step", "close")
+    SESSION_ID_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    EXPIRES_AT_FIELD_NUMBER: _ClassVar[int]
+    OPEN_FIELD_NUMBER: _ClassVar[int]
+    RESET_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    CLOSE_FIELD_NUMBER: _ClassVar[int]
+    session_id: str
+    sequence: int
+    expires_at: float
+    open: Open
+    reset: Reset
+    step: Step
+    close: Close
+    def __init__(self, session_id: _Optional[str] = ..., sequence: _Optional[int] = ..., expires_at: _Optional[float] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., reset: _Optional[_Union[Reset, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ...) -> None: ...
+
+class SessionResponse(_message.Message):
+    __slots__ = ("sequence", "clock", "opened", "outcome", "closed")
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    CLOCK_FIELD_NUMBER: _ClassVar[int]
+    OPENED_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    CLOSED_FIELD_NUMBER: _ClassVar[int]
+    sequence: int
+    clock: float
+    opened: Description
+    outcome: Outcome
+    closed: Close
+    def __init__(self, sequence: _Optional[int] = ..., clock: _Optional[float] = ..., opened: _Optional[_Union[Description, _Mapping]] = ..., outcome: _Optional[_Union[Outcome, _Mapping]] = ..., closed: _Optional[_Union[Close, _Mapping]] = ...) -> None: ...
+
+class Open(_message.Message):
+    __slots__ = ("environment", "copies", "lease_seconds", "with_info")
+    ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
+    COPIES_FIELD_NUMBER: _ClassVar[int]
+    LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    WITH_INFO_FIELD_NUMBER: _ClassVar[int]
+    environment: Choice
+    copies: int
+    lease_seconds: float
+    with_info: bool
+    def __init__(self, environment: _Optional[_Union[Choice, _Mapping]] = ..., copies: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., with_info: bool = ...) -> None: ...
+
+class Reset(_message.Message):
+    __slots__ = ("seed", "options")
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    seed: int
+    options: Map
+    def __init__(self, seed: _Optional[int] = ..., options: _Optional[_Union[Map, _Mapping]] = ...) -> None: ...
+
+class Step(_message.Message):
+    __slots__ = ("actions",)
+    ACTIONS_FIELD_NUMBER: _ClassVar[int]
+    actions: _containers.RepeatedCompositeFieldContainer[Array]
+    def __init__(self, actions: _Optional[_Iterable[_Union[Array, _Mapping]]] = ...) -> None: ...
+
+class Close(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Outcome(_message.Message):
+    __slots__ = ("observations", "rewards", "masks", "endings", "infos", "overrides", "late_rewards")
+    class InfosEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: Map
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[_Union[Map, _Mapping]] = ...) -> None: ...
+    OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
+    REWARDS_FIELD_NUMBER: _ClassVar[int]
+    MASKS_FIELD_NUMBER: _ClassVar[int]
+    ENDINGS_FIELD_NUMBER: _ClassVar[int]
+    INFOS_FIELD_NUMBER: _ClassVar[int]
+    OVERRIDES_FIELD_NUMBER: _ClassVar[int]
+    LATE_REWARDS_FIELD_NUMBER: _ClassVar[int]
+    observations: _containers.RepeatedCompositeFieldContainer[Array]
+    rewards: Array
+    masks: bytes
+    endings: Endings
+    infos: _containers.MessageMap[int, Map]
+    overrides: Overrides
+    late_rewards: LateRewards
+    def __init__(self, observations: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., rewards: _Optional[_Union[Array, _Mapping]] = ..., masks: _Optional[bytes] = ..., endings: _Optional[_Union[Endings, _Mapping]] = ..., infos: _Optional[_Mapping[int, Map]] = ..., overrides: _Optional[_Union[Overrides, _Mapping]] = ..., late_rewards: _Optional[_Union[LateRewards, _Mapping]] = ...) -> None: ...
+
+class Endings(_message.Message):
+    __slots__ = ("copies", "reasons", "observations", "masks", "infos")
+    class InfosEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: Map
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[_Union[Map, _Mapping]] = ...) -> None: ...
+    COPIES_FIELD_NUMBER: _ClassVar[int]
+    REASONS_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
+    MASKS_FIELD_NUMBER: _ClassVar[int]
+    INFOS_FIELD_NUMBER: _ClassVar[int]
+    copies: bytes
+    reasons: bytes
+    observations: _containers.RepeatedCompositeFieldContainer[Array]
+    masks: bytes
+    infos: _containers.MessageMap[int, Map]
+    def __init__(self, copies: _Optional[bytes] = ..., reasons: _Optional[bytes] = ..., observations: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., masks: _Optional[bytes] = ..., infos: _Optional[_Mapping[int, Map]] = ...) -> None: ...
+
+class Overrides(_message.Message):
+    __slots__ = ("copies", "actions")
+    COPIES_FIELD_NUMBER: _ClassVar[int]
+    ACTIONS_FIELD_NUMBER: _ClassVar[int]
+    copies: bytes
+    actions: _containers.RepeatedCompositeFieldContainer[Array]
+    def __init__(self, copies: _Optional[bytes] = ..., actions: _Optional[_Iterable[_Union[Array, _Mapping]]] = ...) -> None: ...
+
+class LateRewards(_message.Message):
+    __slots__ = ("sequences", "copies", "rewards")
+    SEQUENCES_FIELD_NUMBER: _ClassVar[int]
+    COPIES_FIELD_NUMBER: _ClassVar[int]
+    REWARDS_FIELD_NUMBER: _ClassVar[int]
+    sequences: bytes
+    copies: bytes
+    rewards: bytes
+    def __init__(self, sequences: _Optional[bytes] = ..., copies: _Optional[bytes] = ..., rewards: _Optional[bytes] = ...) -> None: ...
+
+class Space(_message.Message):
+    __slots__ = ("discrete", "box", "multi_discrete", "multi_binary", "tuple", "dict")
+    class Discrete(_message.Message):
+        __slots__ = ("n", "start", "type")
+        N_FIELD_NUMBER: _ClassVar[int]
+        START_FIELD_NUMBER: _ClassVar[int]
+        TYPE_FIELD_NUMBER: _ClassVar[int]
+        n: int
+        start: int
+        type: DataType
+        def __init__(self, n: _Optional[int] = ..., start: _Optional[int] = ..., type: _Optional[_Union[DataType, str]] = ...) -> None: ...
+    class Box(_message.Message):
+        __slots__ = ("low", "high")
+        LOW_FIELD_NUMBER: _ClassVar[int]
+        HIGH_FIELD_NUMBER: _ClassVar[int]
+        low: Array
+        high: Array
+        def __init__(self, low: _Optional[_Union[Array, _Mapping]] = ..., high: _Optional[_Union[Array, _Mapping]] = ...) -> None: ...
+    class MultiDiscrete(_message.Message):
+        __slots__ = ("n", "start")
+        N_FIELD_NUMBER: _ClassVar[int]
+        START_FIELD_NUMBER: _ClassVar[int]
+        n: Array
+        start: Array
+        def __init__(self, n: _Optional[_Union[Array, _Mapping]] = ..., start: _Optional[_Union[Array, _Mapping]] = ...) -> None: ...
+    class MultiBinary(_message.Message):
+        __slots__ = ("shape",)
+        SHAPE_FIELD_NUMBER: _ClassVar[int]
+        shape: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, shape: _Optional[_Iterable[int]] = ...) -> None: ...
+    class Tuple(_message.Message):
+        __slots__ = ("spaces",)
+        SPACES_FIELD_NUMBER: _ClassVar[int]
+        spaces: _containers.RepeatedCompositeFieldContainer[Space]
+        def __init__(self, spaces: _Optional[_Iterable[_Union[Space, _Mapping]]] = ...) -> None: ...
+    class Dict(_message.Message):
+        __slots__ = ("keys", "spaces")
+        KEYS_FIELD_NUMBER: _ClassVar[int]
+        SPACES_FIELD_NUMBER: _ClassVar[int]
+        keys: _containers.RepeatedScalarFieldContainer[str]
+        spaces: _containers.RepeatedCompositeFieldContainer[Space]
+        def __init__(self, keys: _Optional[_Iterable[str]] = ..., spaces: _Optional[_Iterable[_Union[Space, _Mapping]]] = ...) -> None: ...
+    DISCRETE_FIELD_NUMBER: _ClassVar[int]
+    BOX_FIELD_NUMBER: _ClassVar[int]
+    MULTI_DISCRETE_FIELD_NUMBER: _ClassVar[int]
+    MULTI_BINARY_FIELD_NUMBER: _ClassVar[int]
+    TUPLE_FIELD_NUMBER: _ClassVar[int]
+    DICT_FIELD_NUMBER: _ClassVar[int]
+    discrete: Space.Discrete
+    box: Space.Box
+    multi_discrete: Space.MultiDiscrete
+    multi_binary: Space.MultiBinary
+    tuple: Space.Tuple
+    dict: Space.Dict
+    def __init__(self, discrete: _Optional[_Union[Space.Discrete, _Mapping]] = ..., box: _Optional[_Union[Space.Box, _Mapping]] = ..., multi_discrete: _Optional[_Union[Space.MultiDiscrete, _Mapping]] = ..., multi_binary: _Optional[_Union[Space.MultiBinary, _Mapping]] = ..., tuple: _Optional[_Union[Space.Tuple, _Mapping]] = ..., dict: _Optional[_Union[Space.Dict, _Mapping]] = ...) -> None: ...
+
+class Array(_message.Message):
+    __slots__ = ("type", "data", "shape")
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    type: DataType
+    data: bytes
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, type: _Optional[_Union[DataType, str]] = ..., data: _Optional[bytes] = ..., shape: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Value(_message.Message):
+    __slots__ = ("flag", "integer", "number", "text", "binary", "array", "list", "map", "file")
+    FLAG_FIELD_NUMBER: _ClassVar[int]
+    INTEGER_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    BINARY_FIELD_NUMBER: _ClassVar[int]
+    ARRAY_FIELD_NUMBER: _ClassVar[int]
+    LIST_FIELD_NUMBER: _ClassVar[int]
+    MAP_FIELD_NUMBER: _ClassVar[int]
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    flag: bool
+    integer: int
+    number: float
+    text: str
+    binary: bytes
+    array: Array
+    list: List
+    map: Map
+    file: File
+    def __init__(self, flag: bool = ..., integer: _Optional[int] = ..., number: _Optional[float] = ..., text: _Optional[str] = ..., binary: _Optional[bytes] = ..., array: _Optional[_Union[Array, _Mapping]] = ..., list: _Optional[_Union[List, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., file: _Optional[_Union[File, _Mapping]] = ...) -> None: ...
+
+class List(_message.Message):
+    __slots__ = ("values",)
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    values: _containers.RepeatedCompositeFieldContainer[Value]
+    def __init__(self, values: _Optional[_Iterable[_Union[Value, _Mapping]]] = ...) -> None: ...
+
+class Map(_message.Message):
+    __slots__ = ("entries",)
+    class EntriesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Value
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Value, _Mapping]] = ...) -> None: ...
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    entries: _containers.MessageMap[str, Value]
+    def __init__(self, entries: _Optional[_Mapping[str, Value]] = ...) -> None: ...
+
+class File(_message.Message):
+    __slots__ = ("name", "content")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    content: bytes
+    def __init__(self, name: _Optional[str] = ..., content: _Optional[bytes] = ...) -> None: ...
+
+class GetModelRequest(_message.Message):
+    __slots__ = ("environment",)
+    ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
+    environment: Choice
+    def __init__(self, environment: _Optional[_Union[Choice, _Mapping]] = ...) -> None: ...
+
+class GetModelResponse(_message.Message):
+    __slots__ = ("starts", "pairs", "successors", "probabilities", "rewards", "terminal")
+    STARTS_FIELD_NUMBER: _ClassVar[int]
+    PAIRS_FIELD_NUMBER: _ClassVar[int]
+    SUCCESSORS_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    REWARDS_FIELD_NUMBER: _ClassVar[int]
+    TERMINAL_FIELD_NUMBER: _ClassVar[int]
+    starts: bytes
+    pairs: bytes
+    successors: bytes
+    probabilities: bytes
+    rewards: bytes
+    terminal: bytes
+    def __init__(self, starts: _Optional[bytes] = ..., pairs: _Optional[bytes] = ..., successors: _Optional[bytes] = ..., probabilities: _Optional[bytes] = ..., rewards: _Optional[bytes] = ..., terminal: _Optional[bytes] = ...) -> None: ...

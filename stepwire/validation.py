@@ -1,0 +1,37 @@
+"""Options and settings as pydantic models, with errors written for the person who typed them."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from stepwire.errors import InvalidInputError, unknown
+
+
+class Fields(BaseModel):
+    """Named values, each documented by the string below it."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], kind: str) -> Self:
+        """Check `values`. `kind` is what messages call one, such as "option"."""
+        for name in values:
+            if name not in cls.model_fields:
+                raise InvalidInputError(unknown(kind, name, cls.model_fields))
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+            if problem["loc"]:
+                name = str(problem["loc"][0])
+                given = f"={values[name]!r:.100}" if name in values else ""
+                cause = f"{kind} {name}{given}: {cause}"
+            raise InvalidInputError(cause) from None

@@ -1,0 +1,1 @@
+"""Conversions between plain Python objects and the messages of the contract."""

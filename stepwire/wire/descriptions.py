@@ -1,0 +1,59 @@
+"""Descriptions as messages."""
+
+import math
+from dataclasses import asdict, fields
+from typing import Any
+
+from gymnasium import spaces
+
+from stepwire.description import Description, Device
+from stepwire.errors import InvalidInputError
+from stepwire.v1 import environment_pb2 as pb
+from stepwire.wire.spaces import decode_space, encode_space
+
+_SPACES = ("observation_space", "action_space")
+_LISTS = ("reward_levels", "action_names", "state_names", "grid")
+
+
+def encode_description(description: Description) -> pb.Description:
+    values = _values(description, Description)
+    values |= {name: encode_space(values[name]) for name in _SPACES}
+    values["device"] = description.device and asdict(description.device)
+    return pb.Description(**values)
+
+
+def decode_description(message: pb.Description) -> Description:
+    values = _values(message, Description)
+    values |= {name: decode_space(values[name]) for name in _SPACES}
+    values |= {name: tuple(values[name]) for name in _LISTS}
+    values["device"] = Device(**_values(message.device, Device))
+    values |= {name: None for name in ("discount", "device") if not message.HasField(name)}
+    description = Description(**values)
+    _check(description)
+    return description
+
+
+def _values(source: object, kind: Any) -> dict[str, Any]:
+    return {field.name: getattr(source, field.name) for field in fields(kind)}
+
+
+def _check(it: Description) -> None:
+    states, actions = (getattr(getattr(it, name), "n", 0) for name in _SPACES)
+    discrete = [isinstance(getattr(it, name), spaces.Discrete) for name in _SPACES]
+    cells = sum(len(row) - row.count("#") for row in it.grid)
+    rules = {
+        "discount must be from 0 to 1": 0 <= (it.discount or 0) <= 1,
+        "max_copies must be at least 1": it.max_copies >= 1,
+        "step_seconds must be finite and not negative": 0 <= it.step_seconds < math.inf,
+        "reward_levels must be at most 256 finite numbers": len(it.reward_levels) <= 256
+        and all(map(math.isfinite, it.reward_levels)),
+        "masks need a Discrete action space": discrete[1] or not it.has_masks,
+        "a model needs two Discrete spaces": all(discrete) or not it.has_model,
+        "a device has one copy": it.max_copies == 1 or not it.device,
+        "action_names must name every action": len(it.action_names) in (0, actions),
+        "state_names must name every state": len(it.state_names) in (0, states),
+        "grid must have a cell for every state": cells in (0, states),
+    }
+    for rule, holds in rules.items():
+        if not holds:
+            raise InvalidInputError(f"in the description, {rule}")

@@ -1,0 +1,83 @@
+"""Gymnasium's spaces as messages."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from stepwire import limits
+from stepwire.arrays import Array
+from stepwire.errors import InvalidInputError, LimitError
+from stepwire.spaces import Space
+from stepwire.v1 import environment_pb2 as pb
+from stepwire.wire.arrays import CODES, DTYPES, decode_array, encode_array
+
+
+def encode_space(space: Space) -> pb.Space:
+    kind: dict[str, Any]
+    match space:
+        case spaces.Discrete():
+            code = CODES[np.dtype(space.dtype)]
+            kind = {"discrete": {"n": int(space.n), "start": int(space.start), "type": code}}
+        case spaces.Box():
+            kind = {"box": {"low": _encode_bound(space.low), "high": _encode_bound(space.high)}}
+        case spaces.MultiDiscrete():
+            counts, start = encode_array(space.nvec), encode_array(space.start)
+            kind = {"multi_discrete": {"n": counts, "start": start}}
+        case spaces.MultiBinary():
+            kind = {"multi_binary": {"shape": space.shape}}
+        case spaces.Tuple():
+            kind = {"tuple": {"spaces": [encode_space(each) for each in space]}}
+        case spaces.Dict() if all(isinstance(key, str) for key in space):
+            parts = [encode_space(each) for each in space.values()]
+            kind = {"dict": {"keys": list(space), "spaces": parts}}
+        case _:
+            raise InvalidInputError(f"{space} cannot be sent: it must be arrays with text keys")
+    return pb.Space(**kind)
+
+
+def decode_space(message: pb.Space) -> Space:
+    try:
+        return _decode(message)
+    except (AssertionError, OverflowError, TypeError, ValueError) as error:
+        raise InvalidInputError(f"a space is malformed: {error}") from None
+
+
+def _decode(message: pb.Space) -> Space:
+    match message.WhichOneof("kind"):
+        case "discrete":
+            one = message.discrete
+            return spaces.Discrete(one.n, start=one.start, dtype=DTYPES.get(one.type, int))  # type: ignore[arg-type]
+        case "box":
+            low, high = _decode_bound(message.box.low), _decode_bound(message.box.high)
+            return spaces.Box(low, high, low.shape, low.dtype.type)
+        case "multi_discrete":
+            many = message.multi_discrete
+            counts = decode_array(many.n)
+            return spaces.MultiDiscrete(counts, counts.dtype.type, start=decode_array(many.start))
+        case "multi_binary":
+            shape = tuple(message.multi_binary.shape)
+            return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
+        case "tuple":
+            return spaces.Tuple(map(_decode, message.tuple.spaces))
+        case "dict":
+            parts = map(_decode, message.dict.spaces)
+            return spaces.Dict(list(zip(message.dict.keys, parts, strict=True)))
+    raise ValueError("it has no kind")
+
+
+def _encode_bound(bound: Array) -> pb.Array:
+    """A camera frame's bounds are one number each, not two more frames."""
+    message = encode_array(bound)
+    if (bound == bound.flat[0]).all():
+        message.data = message.data[: bound.itemsize]
+    return message
+
+
+def _decode_bound(message: pb.Array) -> Array:
+    if math.prod(message.shape) > limits.MESSAGE_BYTES:
+        raise LimitError(f"a Box of shape {tuple(message.shape)} cannot fit in a message")
+    if message.type in DTYPES and len(message.data) == DTYPES[message.type].itemsize:
+        return np.full(message.shape, decode_array(message, shape=()))
+    return decode_array(message)

@@ -1,0 +1,33 @@
+"""Errors as gRPC statuses, and back."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import grpc
+
+from stepwire.errors import DeadlineError, StepwireError, UnreachableError
+
+_LONGEST_MESSAGE = 600  # characters; gRPC may drop a status whose encoding passes 8 KiB
+
+
+@contextmanager
+def as_status(context: grpc.ServicerContext) -> Iterator[None]:
+    """On a server: end the call with the status of any error raised inside."""
+    try:
+        yield
+    except StepwireError as error:
+        context.abort(grpc.StatusCode[error.status], str(error)[:_LONGEST_MESSAGE])
+
+
+def as_error(failure: grpc.RpcError, address: str) -> StepwireError:
+    """On a client: the error that a failed call stands for."""
+    status, details = failure.code().name, failure.details() or ""
+    if status == UnreachableError.status:
+        cause = details.rpartition("last error: ")[2].removeprefix("UNKNOWN: ")
+        return UnreachableError(f"cannot reach the service at {address} ({cause})")
+    if status == DeadlineError.status:
+        return DeadlineError(f"the service at {address} did not answer in time")
+    for kind in StepwireError.__subclasses__():
+        if kind.status == status != StepwireError.status:
+            return kind(details)
+    return StepwireError(f"the service at {address} answered {status}: {details}")
