@@ -1,0 +1,16 @@
+"""The agent service: it learns a policy from any environment service."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agent_service.api import evaluate, load_policy, load_run, solve, train
+
+__all__ = ["evaluate", "load_policy", "load_run", "solve", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that an algorithm can be imported without gRPC."""
+    if name not in __all__:
+        raise AttributeError(f"module 'agent_service' has no attribute {name!r}")
+    return getattr(import_module("agent_service.api"), name)

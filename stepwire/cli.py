@@ -11,6 +11,8 @@ from stepwire.errors import InvalidInputError, StepwireError
 COMMANDS = {
     "train": ("agent_service.commands:train", "Learn a policy, and save it as a run."),
     "evaluate": ("agent_service.commands:evaluate", "Score a run's policy on fresh episodes."),
+    "solve": ("agent_service.commands:solve", "Find the exact optimum of a finite environment."),
+    "export": ("agent_service.commands:export", "Write a run's table and policy as CSV."),
     "serve": ("env_service.commands:serve", "Serve the built-in environments, and your own."),
     "list": ("stepwire.listing:list_environments", "List environments, or describe one."),
 }

@@ -25,6 +25,14 @@ class Endings:
         """The copies that ended for this reason."""
         return self.copies[self.reasons & np.uint8(reason) != 0]
 
+    def only(self, kept: Flags) -> "Endings | None":
+        """The endings that `kept` marks, without their info; None if there are none."""
+        if not kept.any():
+            return None
+        masks = None if self.masks is None else self.masks[kept]
+        observations = [array[kept] for array in self.observations]
+        return Endings(self.copies[kept], self.reasons[kept], observations, masks)
+
 
 class Overrides(NamedTuple):
     copies: Integers

@@ -1,0 +1,50 @@
+"""What an algorithm is given, and what it must give back."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from agent_service.exploration import Exploration
+from agent_service.problem import Problem
+from agent_service.settings import Settings
+from agent_service.step import States, Step
+from agent_service.values import Values
+from stepwire.arrays import Array, Floats, Integers
+from stepwire.randomness import Stream
+
+
+@dataclass
+class Algorithm:
+    """Subclass this and write `target`. It then serves tables, tiles and linear weights alike."""
+
+    values: Values
+    exploration: Exploration
+    stream: Stream
+    settings: Settings
+    problem: Problem
+
+    suits: ClassVar[tuple[str, ...]] = "table", "bins", "linear", "tiles"
+    """The features that it works with."""
+    plans: ClassVar[bool] = False
+    """Whether it learns much from each step, and so is given few steps and few copies."""
+
+    def __post_init__(self) -> None:
+        """Set up whatever the algorithm keeps between steps."""
+
+    def select(self, states: States) -> Integers:
+        """The action that each copy takes."""
+        return self.exploration.choose(self.values.of(states))
+
+    def target(self, step: Step) -> Floats:
+        """For each copy, the number that Q(state, action) should move towards."""
+        raise NotImplementedError(f"{type(self).__name__} needs a target method")
+
+    def update(self, step: Step) -> Floats:
+        """Learn from a step, and give each copy's error."""
+        return self.values.move(step, self.target(step))
+
+    def start_over(self) -> None:
+        """The features have changed their meaning, and the weights have been set afresh."""
+
+    def result(self) -> dict[str, Array]:
+        """The arrays that make the learned policy."""
+        return {"weights": self.values.weights}

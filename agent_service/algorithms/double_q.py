@@ -1,0 +1,32 @@
+"""Double Q-learning (van Hasselt, 2010)."""
+
+from agent_service.algorithms.base import Algorithm
+from agent_service.step import States, Step
+from stepwire.arrays import Array, Floats, Integers
+from stepwire.randomness import random_bits
+
+
+class DoubleQ(Algorithm):
+    """One of two estimates picks the next action and the other values it, so noise cannot flatter.
+
+    A coin decides which of them learns from each step. Actions are chosen by their mean.
+    """
+
+    def __post_init__(self) -> None:
+        self.other = self.values.twin()
+
+    def select(self, states: States) -> Integers:
+        one, other = self.values.of(states), self.other.of(states)
+        return self.exploration.choose(one._replace(table=(one.table + other.table) / 2))
+
+    def update(self, step: Step) -> Floats:
+        heads = random_bits(self.stream, 1)[0] & 1
+        learner, judge = (self.values, self.other) if heads else (self.other, self.values)
+        picks = learner.of(step.after).greedy()
+        return learner.move(step, step.backup(judge.of(step.after).at(picks)))
+
+    def start_over(self) -> None:
+        self.__post_init__()
+
+    def result(self) -> dict[str, Array]:
+        return {"weights": (self.values.weights + self.other.weights) / 2}

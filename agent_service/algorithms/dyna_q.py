@@ -1,0 +1,63 @@
+"""Dyna-Q (Sutton, 1990)."""
+
+import numpy as np
+
+from agent_service.algorithms.learned_model import FINAL, Counts, LearnedModel, count, successor_at
+from agent_service.algorithms.q_learning import QLearning
+from agent_service.features import Table
+from agent_service.step import States, Step
+from stepwire.arrays import Floats, Integers
+from stepwire.compiled import kernel, where
+from stepwire.outcome import TERMINATED, Endings
+from stepwire.randomness import Stream, below, random_bits
+
+
+class DynaQ(QLearning):
+    """Q-learning from each real step, and then from a batch of steps that its model imagines."""
+
+    suits = "table", "bins"
+    plans = True
+
+    def __post_init__(self) -> None:
+        self.model = LearnedModel(self.values.features, self.problem.actions.count)
+
+    def update(self, step: Step) -> Floats:
+        errors = super().update(step)
+        transitions = self.model.transitions(step)
+        count(self.model.counts, *transitions)
+        if len(transitions.pairs):
+            super().update(self._imagined(len(transitions.pairs) * self.settings.planning, step))
+        return errors
+
+    def _imagined(self, size: int, real: Step) -> Step:
+        table = self.values.features
+        assert isinstance(table, Table)
+        origins, actions, rewards, successors, final = _imagine(
+            self.model.counts, self.problem.actions.count, size, self.stream
+        )
+        states, after = (States([x], encoded=(table.version, x)) for x in (origins, successors))
+        if real.states.masks is not None:
+            after.masks = table.known_masks(successors)
+        if len(ended := where(final)):
+            after.endings = Endings(ended, np.full(len(ended), TERMINATED, np.uint8))
+        step = Step(states, actions, rewards, after)
+        step.discount = real.discount
+        return step
+
+
+@kernel
+def _imagine(
+    counts: Counts, choices: int, size: int, stream: Stream
+) -> tuple[Integers, Integers, Floats, Integers, Integers]:
+    """Any pair that has been tried, with its mean reward and a successor as often as it came."""
+    origins, actions = np.empty(size, np.uint32), np.empty(size, np.uint32)
+    successors, final = np.empty(size, np.uint32), np.empty(size, np.uint8)
+    rewards, bits = np.empty(size), random_bits(stream, 2 * size)
+    for i in range(size):
+        pair = counts.tried[below(bits[2 * i], counts.used[1])]
+        visit = int(bits[2 * i + 1] * 2.0**-32 * counts.visits[pair])
+        successor = successor_at(counts.edges, counts.first_of_pair[pair], visit)
+        origins[i], actions[i] = divmod(np.uint32(pair), np.uint32(choices))
+        rewards[i] = counts.reward_sums[pair] / counts.visits[pair]
+        successors[i], final[i] = max(successor, 0), successor == FINAL
+    return origins, actions, rewards, successors, final

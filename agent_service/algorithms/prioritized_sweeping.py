@@ -1,0 +1,113 @@
+"""Prioritized sweeping (Moore and Atkeson, 1993), by small backups (van Seijen and Sutton, 2013)."""
+
+import numpy as np
+
+from agent_service.action_values import ActionValues
+from agent_service.algorithms import heap
+from agent_service.algorithms.base import Algorithm
+from agent_service.algorithms.learned_model import (
+    COUNT,
+    FINAL,
+    NEXT_INTO,
+    PAIR,
+    Counts,
+    LearnedModel,
+    count,
+)
+from agent_service.features import Table
+from agent_service.step import States, Step
+from stepwire.arrays import Flags, Floats, Integers
+from stepwire.compiled import inlined, kernel
+
+_NEGLIGIBLE = 1e-9  # of a state's value
+
+
+class PrioritizedSweeping(Algorithm):
+    """Keeps Q equal to the learned model's expected r + gamma * V(s'), and needs no step size.
+
+    `passed` is each state's value as its predecessors last heard it. The states whose values have
+    moved most since then pass the change on first. Actions not yet tried are tried first.
+    """
+
+    suits = "table", "bins"
+    plans = True
+
+    def __post_init__(self) -> None:
+        assert isinstance(self.values.features, Table)
+        self._allowed = self.values.features.ever_allowed
+        self.model = LearnedModel(self.values.features, self.problem.actions.count)
+        self.passed = self.values.weights.max(axis=1)
+        self.queue = heap.empty(len(self.passed))
+        self.backups = 0
+
+    def select(self, states: States) -> Integers:
+        rows = self.values.features.of(states)
+        table = self.values.of(states)
+        table = table.table if table.rows is None else table.table[rows]
+        untried = self.model.counts.visits.reshape(self._allowed.shape)[rows] == 0
+        return self.exploration.choose(
+            ActionValues(np.where(untried & (table > -np.inf), np.inf, table))
+        )
+
+    def update(self, step: Step) -> Floats:
+        pairs, rewards, successors = transitions = self.model.transitions(step)
+        counts, q = self.model.counts, self.values.weights
+        allowed = None if step.states.masks is None else self._allowed
+        planner = q, allowed, self.passed, self.queue, counts, step.discount
+        errors = _average_in(*planner, pairs, rewards, successors)
+        self.backups += _sweep(*planner, len(transitions.pairs) * self.settings.planning)
+        return errors
+
+
+@inlined
+def _worth(q: Floats, allowed: Flags | None, state: int) -> float:
+    best = -np.inf
+    for action in range(q.shape[1]):
+        if allowed is None or allowed[state, action]:
+            best = max(best, q[state, action])
+    return best
+
+
+@inlined
+def _requeue(q: Floats, allowed: Flags | None, passed: Floats, queue: heap.Heap, state: int) -> None:
+    change = abs(_worth(q, allowed, state) - passed[state])
+    if change > _NEGLIGIBLE * abs(passed[state]):
+        heap.raise_to(queue, state, change)
+
+
+@kernel
+def _average_in(
+    q: Floats, allowed: Flags | None, passed: Floats, queue: heap.Heap, counts: Counts,
+    discount: float, pairs: Integers, rewards: Floats, successors: Integers,
+) -> Floats:  # fmt: skip
+    errors = np.empty(len(pairs))
+    for i, pair in enumerate(pairs):
+        count(counts, pairs[i : i + 1], rewards[i : i + 1], successors[i : i + 1])
+        state, action = divmod(pair, q.shape[1])
+        future = 0.0 if successors[i] == FINAL else discount * passed[successors[i]]
+        errors[i] = rewards[i] + future - q[state, action]
+        q[state, action] += errors[i] / counts.visits[pair]
+        _requeue(q, allowed, passed, queue, state)
+    return errors
+
+
+@kernel
+def _sweep(
+    q: Floats, allowed: Flags | None, passed: Floats, queue: heap.Heap, counts: Counts,
+    discount: float, budget: int,
+) -> int:  # fmt: skip
+    """Pass on the changes of up to `budget` states, and count the action values that moved."""
+    edges, backups = counts.edges, 0
+    for _ in range(budget):
+        if (state := heap.pop(queue)) < 0:
+            break
+        worth = _worth(q, allowed, state)
+        change, passed[state] = discount * (worth - passed[state]), worth
+        edge = counts.first_into[state]
+        while edge:
+            pair = edges[edge, PAIR]
+            origin, action = divmod(pair, q.shape[1])
+            q[origin, action] += change * edges[edge, COUNT] / counts.visits[pair]
+            _requeue(q, allowed, passed, queue, origin)
+            edge, backups = edges[edge, NEXT_INTO], backups + 1
+    return backups

@@ -1,0 +1,97 @@
+"""Q-learning from stored experience (Lin, 1992), replayed backwards on lambda-returns."""
+
+import numpy as np
+
+from agent_service.action_values import largest
+from agent_service.algorithms.base import Algorithm
+from agent_service.algorithms.experience import BROKEN, FINAL, Experience, Rows
+from agent_service.features.base import feature, width
+from agent_service.step import NOBODY, Step
+from agent_service.weights import fill_values
+from stepwire.arrays import Flags, Floats
+from stepwire.compiled import inlined, kernel
+from stepwire.randomness import Stream, uniform
+
+_STRETCH = 32  # steps replayed in a row
+_GAP = 0.5  # the advantage-learning term
+_RELEARNING = 8  # passes over the experience, after the features change
+
+
+class Replay(Algorithm):
+    """The return is G = r + gamma * ((1 - lambda) * max Q(s', .) + lambda * G') (Peng, 1993).
+
+    The target is G less half of what the action seems to lose against the best one (Baird, 1999).
+    That leaves the best action's value as it is and widens its lead, which coarse features need.
+    """
+
+    plans = True
+
+    def __post_init__(self) -> None:
+        self.experience: dict[int, Experience] = {}
+        self._owed = 0
+
+    def update(self, step: Step) -> Floats:
+        session, features = step.states.session, self.values.features
+        if session not in self.experience:
+            steps = self.settings.steps // self.settings.sessions
+            self.experience[session] = Experience(step, features, steps)
+        self.experience[session].add(step, features)
+        self._owed += self.settings.planning * len(step.rewards)
+        self._replay(self.experience[session], self._owed // _STRETCH)
+        self._owed %= _STRETCH
+        return NOBODY
+
+    def start_over(self) -> None:
+        for kept in self.experience.values():
+            kept.encode_again(self.values.features)
+        for kept in self.experience.values():
+            rows = min(kept.written, kept.span) * kept.copies
+            self._replay(kept, _RELEARNING * rows // _STRETCH)
+
+    def _replay(self, kept: Experience, stretches: int) -> None:
+        values, progress = self.values, self.exploration.schedule.clock.progress
+        default = (0.2 - 0.18 * progress) / values.features.energy
+        alpha = values.alpha.now() if values.alpha else default
+        rule = alpha, self.problem.discount, self.settings.lambda_
+        ring = kept.rows, kept.masks, kept.span, kept.written
+        _replay(values.weights, *ring, *rule, stretches, self.stream)
+
+
+@kernel
+def _replay(
+    weights: Floats, rows: Rows, masks: Flags | None, span: int, written: int,
+    alpha: float, discount: float, decay: float, stretches: int, stream: Stream,
+) -> None:  # fmt: skip
+    """Stretches may overhang either end of the ring, so that every step is replayed as often."""
+    encoded, actions, rewards, sequels = rows
+    oldest, q = max(written - span, 0), np.empty((1, weights.shape[1]))
+    for _ in range(stretches):
+        base = int(uniform(stream) * (len(rewards) // span)) * span
+        end = oldest + 1 + int(uniform(stream) * (written - oldest + _STRETCH - 1))
+        best_next = future = np.nan  # the newest row has no successor yet
+        for time in range(min(end, written - 1), max(end - _STRETCH, oldest) - 1, -1):
+            row = base + time % span
+            fill_values(weights, encoded, row, q, 0)
+            action, taken = actions[row], q[0, actions[row]]
+            _forbid(q, masks, row)
+            best = largest(q, 0)
+            if sequels[row] == FINAL:
+                future = rewards[row]
+            elif sequels[row] == BROKEN or np.isnan(future):
+                best_next = future = best
+                continue
+            else:
+                future = rewards[row] + discount * ((1 - decay) * best_next + decay * future)
+            change = alpha * (future - _GAP * (best - taken) - taken)
+            for k in range(width(encoded)):
+                index, strength = feature(encoded, row, k)
+                weights[index, action] += change * strength
+                q[0, action] += change * strength * strength
+            best_next = largest(q, 0)
+
+
+@inlined
+def _forbid(q: Floats, masks: Flags | None, row: int) -> None:
+    if masks is not None:
+        for action in range(q.shape[1]):
+            q[0, action] = q[0, action] if masks[row, action] else -np.inf

@@ -1,0 +1,8 @@
+"""SARSA(lambda) (Rummery and Niranjan, 1994)."""
+
+from agent_service.algorithms.sarsa import Sarsa
+from agent_service.algorithms.traces import Traced
+
+
+class SarsaLambda(Traced, Sarsa):
+    """SARSA with traces. It learns the policy that it follows, so nothing cuts them."""

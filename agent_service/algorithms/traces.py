@@ -1,0 +1,51 @@
+"""Accumulating eligibility traces (Sutton and Barto, chapter 12)."""
+
+import math
+
+import numpy as np
+
+from agent_service.algorithms.base import Algorithm
+from agent_service.memory import check_bytes
+from agent_service.step import Step
+from agent_service.values import Eligible
+from stepwire.arrays import Array, Floats
+
+_FAINTEST = 0.01  # a decision less eligible than this is forgotten
+_LONGEST = 1000
+
+
+class Traced(Algorithm):
+    """Passes each error back to a copy's recent decisions, fading by gamma * lambda a step."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._fade = self.problem.discount * self.settings.lambda_
+        steps = math.log(_FAINTEST) / math.log(min(max(self._fade, 1e-9), 1 - 1e-9))
+        self._length = min(int(steps) + 1, _LONGEST)
+        self._traces: dict[int, Eligible] = {}
+        self._turns: dict[int, int] = {}
+
+    def cut(self, step: Step, shares: Floats) -> None:
+        """Zero the columns of any copies whose past should not share in this step's error."""
+
+    def update(self, step: Step) -> Floats:
+        session, encoded = step.states.session, self.values.features.of(step.states)
+        if session not in self._traces:
+            self._traces[session], self._turns[session] = self._blank(encoded, step), 0
+        trace, slot = self._traces[session], self._turns[session]
+        self._turns[session] = (slot + 1) % self._length
+        self.cut(step, trace.shares)
+        np.multiply(trace.shares, self._fade, out=trace.shares)
+        trace.encoded[slot], trace.actions[slot], trace.shares[slot] = encoded, step.actions, 1
+        errors = self.values.move(step, self.target(step), trace)
+        trace.shares[:, step.ended] = 0
+        return errors
+
+    def start_over(self) -> None:
+        self._traces.clear()
+
+    def _blank(self, encoded: Array, step: Step) -> Eligible:
+        needed = self._length * (encoded.nbytes + 16 * len(encoded))
+        check_bytes(needed, "keeping the traces", "use fewer copies or a smaller lambda")
+        like = encoded, step.actions, step.rewards
+        return Eligible(*(np.zeros((self._length, *x.shape), x.dtype) for x in like))

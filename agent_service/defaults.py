@@ -1,0 +1,170 @@
+"""Fills in the settings that a user left open.
+
+They follow from the spaces, from what the environment declares, and from the budget: never from
+an environment's name, and never from a timing.
+"""
+
+import math
+from typing import Any
+
+from agent_service.algorithms import Algorithm, find_algorithm
+from agent_service.features.inputs import Inputs
+from agent_service.problem import Problem
+from agent_service.settings import Settings
+from stepwire.description import Description
+from stepwire.errors import InvalidInputError
+
+ROUND_TRIP_SECONDS = 5e-4
+_CHEAP_SECONDS = 1e-6  # a step this quick is compiled, and steps are plentiful
+_LARGEST_TABLE = 1 << 24  # weights
+_WIDEST_TILED = 256  # numbers in an observation; beyond this, tilings would miss most of them
+_FEW_STEPS = 4_000_000
+_ROUNDS = 2000  # batches: a value travels back about one step in each
+
+
+def step_seconds(description: Description) -> float:
+    return description.step_seconds or 1e-4
+
+
+def complete(settings: Settings, problem: Problem, services: int = 1) -> Settings:
+    """The same settings, with nothing left open. `services` is how many share the sessions."""
+    features = settings.features or _features(settings, problem)
+    rows = _table_rows(problem) if features == "table" else None
+    name = settings.algorithm or _algorithm(settings, problem, features, rows)
+    algorithm = find_algorithm(name)
+    _check(name, algorithm, features, settings, problem)
+    steps = settings.steps or _steps(settings, problem, algorithm.plans, features, rows)
+    copies, sessions = _batch(settings, problem, algorithm.plans, steps, rows, services)
+    return settings.model_copy(
+        update={
+            "objective": problem.objective,
+            "gamma": problem.discount,
+            "horizon": problem.horizon,
+            "features": features,
+            "algorithm": name,
+            "steps": steps,
+            "copies": copies,
+            "sessions": sessions,
+            **_exploration(settings, features, algorithm.plans),
+        }
+    )
+
+
+def _table_rows(problem: Problem) -> int | None:
+    inputs = Inputs(problem.observations)
+    if not inputs.countable.all() or inputs.size > 64:
+        return None
+    return math.prod(int(count) for count in inputs.high - inputs.low + 1)
+
+
+def _features(settings: Settings, problem: Problem) -> str:
+    if "bins" in settings.model_fields_set:
+        return "bins"
+    rows = _table_rows(problem)
+    size = Inputs(problem.observations).size
+    one_step = problem.description.time_limit == 1 or not problem.discount
+    if rows and (rows * problem.actions.count <= _LARGEST_TABLE or size == 1):
+        preferred = "table"
+    else:
+        preferred = "linear" if one_step or size > _WIDEST_TILED else "tiles"
+    suits = find_algorithm(settings.algorithm).suits if settings.algorithm else (preferred,)
+    return preferred if preferred in suits else "bins" if "bins" in suits else suits[0]
+
+
+def _algorithm(settings: Settings, problem: Problem, features: str, rows: int | None) -> str:
+    """Always a form of Q-learning. Where steps are scarce, it makes the most of each."""
+    if settings.policy:
+        return "td"
+    textbook = settings.trace or settings.alpha or settings.epsilon is not None
+    if textbook or problem.objective == "average":
+        return "q-learning"
+    plentiful = step_seconds(problem.description) <= _CHEAP_SECONDS and features != "tiles"
+    if settings.steps > _FEW_STEPS if settings.steps else plentiful:
+        return "q-learning"
+    return "prioritized-sweeping" if rows else "replay"
+
+
+def _check(
+    name: str, algorithm: type[Algorithm], features: str, settings: Settings, problem: Problem
+) -> None:
+    if features not in algorithm.suits:
+        raise InvalidInputError(
+            f"{name} does not work with the features {features}; use {' or '.join(algorithm.suits)}"
+        )
+    if algorithm.plans and problem.objective == "average":
+        raise InvalidInputError(f"{name} cannot learn the average objective; use q-learning")
+    if algorithm.plans and settings.trace and name != "dyna-q":
+        raise InvalidInputError(f"{name} has no single update to trace; use q-learning")
+    if settings.policy and name != "td":
+        raise InvalidInputError(f"only td follows a given policy, not {name}")
+    if settings.final_alpha is not None and not settings.alpha:
+        raise InvalidInputError("final_alpha needs an alpha to start from")
+    if problem.description.has_late_rewards:
+        raise InvalidInputError("this learner cannot yet credit rewards that come late")
+
+
+def _steps(settings: Settings, problem: Problem, plans: bool, features: str, rows: int | None) -> int:
+    if settings.trace:
+        return 100
+    each = step_seconds(problem.description)
+    copies = settings.copies or problem.description.widest_batch
+    if each > _CHEAP_SECONDS or plans:
+        affordable = 20 / (each + ROUND_TRIP_SECONDS / min(copies, 64))
+        return _round(min(max(affordable, 5000), 1e6 if rows or not plans else 2e5))
+    wanted = 0.5 / each if features != "tiles" else 1e7
+    if rows:  # a value must cross a table about as wide as its square root
+        wanted = max(wanted, 5 * rows * problem.actions.count * math.sqrt(rows) * 4)
+    return _round(min(wanted, 20 * copies / ROUND_TRIP_SECONDS * 5))
+
+
+def _batch(
+    settings: Settings, problem: Problem, plans: bool, steps: int, rows: int | None, services: int
+) -> tuple[int, int]:
+    """As many copies as hide the round trip, while leaving enough rounds to learn in."""
+    description = problem.description
+    widest = description.widest_batch
+    most_sessions = services if description.exclusive else 1024
+    if description.fixed_copies and not settings.copies:
+        sessions = settings.sessions or services
+        return widest * sessions, sessions
+    if not (copies := 1 if settings.trace and not settings.copies else settings.copies):
+        limit = description.time_limit
+        rounds = max(_ROUNDS, 60 * math.sqrt(rows or 0), 5 * min(limit, 1000))
+        if plans and not rows and limit != 1:
+            rounds = 25_000  # a policy should change often while few steps come in
+        elif limit == 1:
+            rounds = 500
+        worthwhile = 4 * ROUND_TRIP_SECONDS / step_seconds(description) * services
+        copies = 1 << int(math.log2(max(1, min(worthwhile, steps / rounds))))
+        copies = max(min(copies, widest * min(2 * services, most_sessions)), services)
+    fewest = math.ceil(copies / widest)
+    overlapped = min(2 * services if copies >= 32 else services, copies, most_sessions)
+    sessions = settings.sessions or (fewest if description.fixed_copies else max(fewest, overlapped))
+    if sessions > copies:
+        raise InvalidInputError(f"{copies} copies cannot fill {sessions} sessions")
+    if fewest > min(most_sessions, 16 * services):
+        limit = widest * min(most_sessions, 16 * services)
+        raise InvalidInputError(f"this environment takes at most {limit:,} copies, not {copies:,}")
+    return copies, sessions
+
+
+def _exploration(settings: Settings, features: str, plans: bool) -> dict[str, Any]:
+    heated = settings.temperature or settings.final_temperature
+    kind = settings.exploration or ("softmax" if heated else "epsilon-greedy")
+    if kind == "softmax":
+        name, other, usual = "temperature", "epsilon", (1.0, 0.1)
+    else:
+        name, other = "epsilon", "temperature"
+        usual = (0.2, 0.0) if plans and features in ("tiles", "linear") else (0.5, 0.02)
+    if getattr(settings, other) is not None or getattr(settings, f"final_{other}") is not None:
+        raise InvalidInputError(f"{kind} exploration has no {other}")
+    first, last = getattr(settings, name), getattr(settings, f"final_{name}")
+    return {
+        "exploration": kind,
+        name: usual[0] if first is None else first,
+        f"final_{name}": next(value for value in (last, first, usual[1]) if value is not None),
+    }
+
+
+def _round(steps: float) -> int:
+    return int(float(f"{steps:.1g}"))

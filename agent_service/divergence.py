@@ -1,0 +1,67 @@
+"""Notices when values blow up, and keeps the weights from before they did."""
+
+import numpy as np
+
+from agent_service.features import Table
+from agent_service.learner import Learner
+from agent_service.problem import Problem
+from agent_service.step import Step
+from stepwire.arrays import Array
+from stepwire.errors import StepwireError
+
+_EVERY = 16  # steps of a session
+_SNAPSHOTS = 20  # in a run
+_HOPELESS = 1e4  # times the most that any policy could earn
+
+
+class DivergedError(StepwireError):
+    """The values grew past anything that the rewards could add up to."""
+
+
+class Guard:
+    def __init__(self, learner: Learner, problem: Problem) -> None:
+        self._learner = learner
+        endless = problem.horizon or 10_000
+        self._horizon = min(endless, 1 / (1 - problem.discount)) if problem.discount < 1 else endless
+        levels = problem.description.reward_levels
+        self._declared, self._reward = bool(levels), max(map(abs, levels), default=0.0)
+        self._initial = max(map(abs, (learner.values.weights.min(), learner.values.weights.max())))
+        self._turn, self._saved_at = 0, 0.0
+        self.last_good = self._snapshot() if self._can_diverge() else None
+        """The arrays from the last time that the values were plausible."""
+
+    def watch(self, step: Step) -> None:
+        if not self._declared:
+            self._reward = max(self._reward, np.abs(step.rewards).max())
+        self._turn += 1
+        if self._turn % _EVERY == 1:
+            self._check(step)
+
+    def finish(self) -> None:
+        if not np.isfinite(self._learner.values.weights).all():
+            raise self._error(np.inf)
+
+    def _check(self, step: Step) -> None:
+        size = np.abs(self._learner.values.of(step.states).best()).max()
+        plausible = max(self._reward, 1e-3) * self._horizon + 32 * self._initial
+        if not size <= _HOPELESS * plausible:
+            raise self._error(size)
+        progress = self._learner.clock.progress
+        due = progress >= self._saved_at + 1 / _SNAPSHOTS or self._turn.bit_count() <= 2
+        if due and size <= 2 * plausible and self._can_diverge():
+            self.last_good, self._saved_at = self._snapshot(), progress
+
+    def _can_diverge(self) -> bool:
+        """A built-in update moves a table entry part of the way to its target, and no further."""
+        own = type(self._learner.algorithm).__module__.startswith("agent_service.")
+        return not (own and isinstance(self._learner.features, Table))
+
+    def _snapshot(self) -> dict[str, Array]:
+        return {name: array.copy() for name, array in self._learner.arrays().items()}
+
+    def _error(self, size: float) -> DivergedError:
+        return DivergedError(
+            f"learning diverged: an action value reached {size:.3g}, where no reward was over "
+            f"{self._reward:.3g}. The step size is too large for these features: lower --alpha or "
+            "leave it out, or use --features tiles"
+        )

@@ -1,0 +1,1 @@
+"""Exact values, from a model that an environment offers. Learners never come here."""

@@ -1,0 +1,120 @@
+"""How actions are picked from their values while learning."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from agent_service.action_values import ActionValues, largest, row_of
+from agent_service.schedules import Schedule
+from stepwire.arrays import Floats, Integers, index_type
+from stepwire.compiled import inlined, kernel
+from stepwire.randomness import Stream, below, random_bits
+
+
+class Exploration(ABC):
+    def __init__(self, schedule: Schedule, stream: Stream) -> None:
+        self.schedule, self.stream = schedule, stream
+
+    @abstractmethod
+    def chances(self, table: Floats) -> Floats:
+        """The probability of each action, in each row of action values."""
+
+    def choose(self, values: ActionValues) -> Integers:
+        """One action for each copy."""
+        return sample(ActionValues(self.chances(values.table), values.rows), self.stream)
+
+
+class EpsilonGreedy(Exploration):
+    """Any allowed action with chance epsilon, and otherwise a best one. Ties break at random."""
+
+    def chances(self, table: Floats) -> Floats:
+        return _epsilon_chances(table, self.schedule.now())
+
+    def choose(self, values: ActionValues) -> Integers:
+        """Draws as `chances` says, without the cost of working them out."""
+        actions = np.empty(values.copies, index_type(values.table.shape[1]))
+        _epsilon_choose(values.table, values.rows, self.schedule.now(), self.stream, actions)
+        return actions
+
+
+class Softmax(Exploration):
+    """Chances in proportion to exp(value / temperature)."""
+
+    def chances(self, table: Floats) -> Floats:
+        odds = np.exp((table - table.max(axis=1, keepdims=True)) / self.schedule.now())
+        return odds / odds.sum(axis=1, keepdims=True)
+
+
+def sample(chances: ActionValues, stream: Stream) -> Integers:
+    """Draw an action for each copy from its row of probabilities."""
+    actions = np.empty(chances.copies, index_type(chances.table.shape[1]))
+    _sample(chances.table.cumsum(axis=1), chances.rows, stream, actions)
+    return actions
+
+
+@kernel
+def _sample(cumulative: Floats, rows: Integers | None, stream: Stream, actions: Integers) -> None:
+    bits, last = random_bits(stream, len(actions)), cumulative.shape[1] - 1
+    for copy in range(len(actions)):
+        row = row_of(rows, copy)
+        point, action = bits[copy] * 2.0**-32 * cumulative[row, last], 0
+        for passed in range(last):
+            action += cumulative[row, passed] <= point
+        actions[copy] = action
+
+
+@inlined
+def _count_from(table: Floats, row: int, floor: float) -> int:
+    count = 0
+    for action in range(table.shape[1]):
+        count += table[row, action] >= floor
+    return count
+
+
+@inlined
+def _any_from(table: Floats, row: int, floor: float, bits: np.uint32) -> int:
+    """A random one of the actions whose values are at least `floor`."""
+    skip, seen, chosen = np.int64(below(bits, _count_from(table, row, floor))), 0, 0
+    for action in range(table.shape[1] - 1):
+        seen += table[row, action] >= floor
+        chosen += seen <= skip
+    return chosen
+
+
+_ALLOWED = -np.finfo(float).max
+
+
+@kernel
+def _epsilon_chances(table: Floats, epsilon: float) -> Floats:
+    chances = np.empty(table.shape)
+    for row in range(len(table)):
+        best = largest(table, row)
+        exploring = epsilon / _count_from(table, row, _ALLOWED)
+        exploiting = (1 - epsilon) / _count_from(table, row, best)
+        for action in range(table.shape[1]):
+            value = table[row, action]
+            chances[row, action] = exploring * (value >= _ALLOWED) + exploiting * (value >= best)
+    return chances
+
+
+@kernel
+def _epsilon_choose(
+    table: Floats, rows: Integers | None, epsilon: float, stream: Stream, actions: Integers
+) -> None:
+    """One draw serves twice: below the threshold it explores, and its place there picks how."""
+    bits, threshold = random_bits(stream, len(actions)), np.uint64(epsilon * 2.0**32)
+    ties = random_bits(stream, len(table))
+    if rows is None:
+        for copy in range(len(actions)):
+            floor = _ALLOWED if bits[copy] < threshold else largest(table, copy)
+            actions[copy] = _any_from(table, copy, floor, ties[copy])
+        return
+    greedy = np.empty(len(table), actions.dtype)  # shared rows have no masks
+    for row in range(len(table)):
+        greedy[row] = _any_from(table, row, largest(table, row), ties[row])
+    for copy in range(len(actions)):
+        actions[copy] = greedy[rows[copy]]
+    stretch = np.uint64(table.shape[1] * 2.0**32 / max(threshold, 1))
+    for copy in range(len(actions)):
+        wild = (np.uint64(bits[copy]) * stretch) >> np.uint64(32)
+        actions[copy] = wild if bits[copy] < threshold else np.uint64(actions[copy])

@@ -1,0 +1,80 @@
+"""One feature for each state. Continuous numbers are first cut into uniform bins."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from agent_service.features.base import Features
+from agent_service.features.inputs import Inputs
+from agent_service.memory import check_fits
+from agent_service.step import States
+from stepwire.arrays import Array, Batch, Flags, Floats, Integers
+from stepwire.compiled import kernel
+from stepwire.errors import InvalidInputError
+
+
+class Table(Features):
+    """A number with no usable bounds is squashed into -1 to 1, as x / (1 + |x|), and then binned."""
+
+    def __init__(self, inputs: Inputs, actions: int, bins: Sequence[int] | None = None) -> None:
+        self._inputs = inputs
+        continuous = ~inputs.countable
+        if bins is None and continuous.any():
+            raise InvalidInputError(
+                f"a table needs states that can be counted, and {inputs.space} is continuous; "
+                "use the features bins, tiles or linear"
+            )
+        if bins and len(bins) not in (1, continuous.sum()):
+            raise InvalidInputError(
+                f"bins has {len(bins)} counts, but there are {continuous.sum()} continuous numbers"
+            )
+        self._low = np.where(inputs.bounded, inputs.low, -1)
+        spans = np.where(inputs.bounded, inputs.high, 1) - self._low + inputs.countable
+        counts = spans.copy()
+        counts[continuous] = bins or 1
+        self.size = math.prod(map(int, counts))
+        check_fits(self.size, actions)
+        self._counts, self._scales = counts.astype(np.int64), counts / spans.clip(1e-300)
+        self._direct = inputs.size == 1 and bool(inputs.categorical[0])
+        self.ever_allowed = np.zeros((self.size, actions), bool)
+        """The actions that each state's masks have allowed. Other values were never learned."""
+
+    def encode(self, observations: Batch) -> Array:
+        if self._direct:
+            return observations[0].reshape(-1)
+        numbers = self._inputs.numbers(observations)
+        return _index(numbers, self._inputs.bounded, self._low, self._scales, self._counts)
+
+    def observe(self, states: States, may_change: bool) -> None:
+        if states.masks is not None:
+            _allow(self.ever_allowed, self.of(states), states.masks)
+
+    def known_masks(self, rows: Integers) -> Flags:
+        """The masks seen in these rows; all actions where none was seen."""
+        masks = self.ever_allowed[rows]
+        return masks | ~masks.any(axis=1, keepdims=True)
+
+    def arrays(self) -> dict[str, Array]:
+        return {"ever_allowed": self.ever_allowed}
+
+
+@kernel
+def _index(numbers: Array, bounded: Flags, low: Floats, scales: Floats, counts: Integers) -> Array:
+    rows = np.empty(len(numbers), np.uint32)
+    for i in range(len(numbers)):
+        row = 0
+        for d in range(len(counts)):
+            x = np.float64(numbers[i, d])
+            if not bounded[d]:
+                x = math.copysign(1 - 1 / (1 + abs(x)), x)
+            row = row * counts[d] + int(min(max((x - low[d]) * scales[d], 0.0), counts[d] - 1.0))
+        rows[i] = row
+    return rows
+
+
+@kernel
+def _allow(ever_allowed: Flags, rows: Integers, masks: Flags) -> None:
+    for i, row in enumerate(rows):
+        for action in range(masks.shape[1]):
+            ever_allowed[row, action] |= masks[i, action]

@@ -1,0 +1,95 @@
+"""Tile coding with hashing (Sutton and Barto, section 9.5.4).
+
+Each tiling covers a few of the numbers, at a coarseness of its own, so the same recipe serves two
+numbers or fifty. Tiles are hashed, so they go on past any bounds: a range only sets their size.
+"""
+
+import numpy as np
+
+from agent_service.features.base import Features
+from agent_service.features.inputs import Inputs, infinite_observation
+from agent_service.memory import check_fits
+from agent_service.step import States
+from stepwire.arrays import Array, Batch, Floats, Integers
+from stepwire.compiled import kernel
+
+_NUMBERS_EACH = 4
+_TILES_ACROSS = 2, 12
+_SLOT_BITS = 12
+_OUTGROWN = 1.5  # tiles are resized when the range seen is this many times the one they were cut for
+_MIXERS = np.array([0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F], np.uint32)
+
+
+class Tiles(Features):
+    """A number's range is its declared bounds or, where those are absent or absurd, what is seen."""
+
+    def __init__(self, inputs: Inputs, actions: int, tilings: int, seed: int) -> None:
+        self._inputs = inputs
+        self.size = tilings << _SLOT_BITS
+        check_fits(self.size, actions)
+        random, each = np.random.default_rng(seed), min(inputs.size, _NUMBERS_EACH)
+        # By place and then tiling: which number it reads, its tiles across the range, its shift.
+        picks = [random.choice(inputs.size, each, replace=False) for _ in range(tilings)]
+        self._picks = np.array(picks, np.uint32).T.copy()
+        self._across = np.exp(random.uniform(*np.log(_TILES_ACROSS), (each, tilings)))
+        self._shifts = random.random((each, tilings))
+        self._seen = np.where(inputs.bounded, [inputs.low, inputs.high], [[np.inf], [-np.inf]])
+        self._range = np.where(inputs.bounded, self._seen, 0.0)
+        self._watching = not inputs.bounded.all()
+        self._cut()
+
+    def encode(self, observations: Batch) -> Array:
+        return _hash(self._inputs.numbers(observations), self._picks, self._scales, self._offsets)
+
+    def observe(self, states: States, may_change: bool) -> None:
+        if not self._watching:
+            return
+        outgrown = _widen(self._seen, self._range, self._inputs.numbers(states.observations))
+        if outgrown and not np.isfinite(self._seen).all():
+            raise infinite_observation()
+        if outgrown and may_change:
+            self._range[:] = self._seen
+            self._cut()
+            self.version += 1
+
+    def arrays(self) -> dict[str, Array]:
+        names = "picks", "across", "shifts", "seen", "range"
+        return {name: getattr(self, f"_{name}") for name in names}
+
+    def loaded(self) -> None:
+        if self._picks.max() >= self._inputs.size:
+            raise ValueError("a tiling reads a number that the observation does not have")
+        self._cut()
+
+    def _cut(self) -> None:
+        low, high = self._range[:, self._picks]
+        categorical = self._inputs.categorical[self._picks]
+        self._scales = np.where(categorical, 1, self._across / np.where(high > low, high - low, 1))
+        self._offsets = self._shifts - low * self._scales
+
+
+@kernel
+def _hash(numbers: Array, picks: Integers, scales: Floats, offsets: Floats) -> Array:
+    """Each tiling has slots of its own, so no two features of one state share a weight."""
+    places, tilings = picks.shape
+    encoded = np.zeros((len(numbers), tilings), np.uint32)
+    for i in range(len(numbers)):
+        row, keys = numbers[i], encoded[i]
+        for place in range(places):
+            for t in range(tilings):
+                tile = np.floor(row[picks[place, t]] * scales[place, t] + offsets[place, t])
+                key = np.uint32((keys[t] + np.int32(min(max(tile, -2e9), 2e9))) * _MIXERS[place])
+                keys[t] = key ^ (key >> np.uint32(15))
+        for t in range(tilings):
+            keys[t] = t << _SLOT_BITS | np.uint32(keys[t] * _MIXERS[0]) >> (32 - _SLOT_BITS)
+    return encoded
+
+
+@kernel
+def _widen(seen: Floats, cut_for: Floats, numbers: Array) -> bool:
+    outgrown = False
+    for d in range(numbers.shape[1]):
+        for i in range(len(numbers)):
+            seen[0, d], seen[1, d] = min(seen[0, d], numbers[i, d]), max(seen[1, d], numbers[i, d])
+        outgrown |= not seen[1, d] - seen[0, d] <= _OUTGROWN * (cut_for[1, d] - cut_for[0, d])
+    return outgrown

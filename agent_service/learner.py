@@ -1,0 +1,114 @@
+"""The learner: features, values, exploration and an algorithm, put together from settings."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from agent_service.algorithms import find_algorithm
+from agent_service.exploration import EpsilonGreedy, Softmax
+from agent_service.features import Table, make_features
+from agent_service.problem import Problem
+from agent_service.schedules import Clock, Schedule
+from agent_service.settings import Settings
+from agent_service.state_tables import read_action_values
+from agent_service.step import States, Step
+from agent_service.tracing import TracedValues
+from agent_service.values import Values
+from stepwire.arrays import Array, Integers
+from stepwire.errors import InvalidInputError
+from stepwire.files import File
+from stepwire.outcome import TERMINATED
+from stepwire.randomness import new_stream
+
+
+class Learner:
+    """`settings` must be complete. Whoever runs the learner moves its `clock`."""
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self._problem, self._settings = problem, settings
+        self.clock = Clock()
+        self.gain = 0.0
+        """The reward a step, as the average objective estimates it."""
+        actions = problem.actions.count
+        self.features = make_features(problem.observations, actions, settings)
+        alpha = self._schedule("alpha") if settings.alpha else None
+        self.values = Values(self.features, actions, alpha)
+        if settings.trace:
+            self.values = TracedValues(self.features, actions, alpha, problem)
+        self._set_initial_values()
+        stream = new_stream(np.random.SeedSequence(settings.seed, spawn_key=[0]))
+        exploration = (
+            Softmax(self._schedule("temperature"), stream)
+            if settings.exploration == "softmax"
+            else EpsilonGreedy(self._schedule("epsilon"), stream)
+        )
+        kind = find_algorithm(settings.algorithm)
+        self.algorithm = kind(self.values, exploration, stream, settings, problem)
+        # Features may change while there is still time to learn again what that loses.
+        self._settled_at = 0.7 if kind.plans else 0.2
+
+    def select(self, states: States) -> Integers:
+        version = self.features.version
+        self.features.observe(states, may_change=self.clock.progress < self._settled_at)
+        if self.features.version != version:
+            self.values.weights[:] = self.values.ledger[:] = 0
+            self._set_initial_values()
+            self.algorithm.start_over()
+        return self.algorithm.select(states)
+
+    def update(self, step: Step) -> None:
+        if self._problem.objective == "average":
+            return self._update_differential(step)
+        step.discount = self._problem.discount
+        self.algorithm.update(step)
+        return None
+
+    def arrays(self) -> dict[str, Array]:
+        """Everything that the learned policy needs."""
+        return self.algorithm.result() | self.features.arrays()
+
+    def _update_differential(self, step: Step) -> None:
+        """Differential learning (Wan, Naik and Sutton, 2021): rewards count against the gain.
+
+        Life goes on after a final state, so its successor is the next episode's start.
+        """
+        following = step.following
+        if (endings := step.endings) and len(step.terminated):
+            going = endings.reasons & TERMINATED == 0
+            following = replace(following, endings=endings.only(going))
+        errors = self.algorithm.update(
+            Step(step.states, step.actions, step.rewards - self.gain, following)
+        )
+        self.gain += min(0.05, 0.002 * len(errors)) * errors.mean()
+
+    def _schedule(self, name: str) -> Schedule:
+        first, last = getattr(self._settings, name), getattr(self._settings, f"final_{name}")
+        exponential = self._settings.decay == "exponential"
+        return Schedule(self.clock, first, first if last is None else last, exponential)
+
+    def _set_initial_values(self) -> None:
+        weights, initial = self.values.weights, self._settings.initial
+        # A state has this many features of equal strength, whose weights must add up to its value.
+        parts = math.sqrt(self._settings.tilings) if self._settings.features == "tiles" else 1
+        constant = weights[:1] if self._settings.features == "linear" else weights
+        if initial.lower() == "random":
+            random = np.random.default_rng(np.random.SeedSequence(self._settings.seed, spawn_key=[1]))
+            constant[:] = random.random(constant.shape) / parts
+        elif (value := _number(initial)) is not None:
+            if value:
+                constant[:] = value / parts
+        elif isinstance(self.features, Table):
+            weights[:] = read_action_values(File.read(initial), self._problem.names(len(weights)))
+        else:
+            raise InvalidInputError(f"initial must be a number or random here, not {initial!r}")
+
+
+def _number(text: str) -> float | None:
+    try:
+        value = 0.0 if text.lower() == "zero" else float(text)
+    except ValueError:
+        return None
+    if not math.isfinite(value):
+        raise InvalidInputError(f"initial must be finite, not {text}")
+    return value

@@ -1,0 +1,38 @@
+"""The one loop. Learning and evaluation both run it, on any environment."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
+from typing import Protocol
+
+from agent_service.step import States, Step
+from stepwire.arrays import Floats, Integers
+
+
+class Environment(Protocol):
+    def reset(self) -> States: ...
+    def send(self, actions: Integers) -> None: ...
+    def get(self) -> States: ...
+    def rget(self) -> Floats: ...
+
+
+class Agent(Protocol):
+    def select(self, states: States) -> Integers: ...
+    def update(self, step: Step) -> None: ...
+
+
+def interact(environment: Environment, agent: Agent, stop: Callable[[], bool]) -> Iterator[None]:
+    states = environment.reset()
+    while not stop():
+        actions = agent.select(states)
+        environment.send(actions)
+        yield  # the other sessions take their turns while this step is in flight
+        following = environment.get()
+        rewards = environment.rget()
+        agent.update(Step(states, actions, rewards, following))
+        states = following
+
+
+def run(environments: Sequence[Environment], agent: Agent, stop: Callable[[], bool]) -> None:
+    """Give each session a turn, always in the same order, so that a seed fixes the result."""
+    for _ in zip_longest(*(interact(each, agent, stop) for each in environments)):
+        pass

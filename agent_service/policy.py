@@ -1,0 +1,80 @@
+"""A learned policy, ready to act."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from agent_service.action_values import ActionValues
+from agent_service.exploration import sample
+from agent_service.features import Table, make_features
+from agent_service.problem import Problem
+from agent_service.settings import Settings
+from agent_service.step import States
+from agent_service.values import Values
+from stepwire.arrays import Array, Floats, Integers
+from stepwire.errors import InvalidInputError
+from stepwire.randomness import new_stream
+
+
+class Policy:
+    """Takes the action of highest value. A `td` run's policy is the one that it was given."""
+
+    def __init__(self, problem: Problem, settings: Settings, arrays: Mapping[str, Array]) -> None:
+        """Raises ValueError or KeyError if the arrays do not fit the problem and settings."""
+        self.problem, actions = problem, problem.actions.count
+        self.features = make_features(problem.observations, actions, settings)
+        given = "chances" in arrays
+        self.values = Values(self.features, 1 if given else actions)
+        self.chances = np.zeros((self.features.size, actions)) if given else None
+        own = {"weights": self.values.weights, "chances": self.chances} | self.features.arrays()
+        for name, array in own.items():
+            if array is not None:
+                load_into(array, arrays[name], name)
+        self.features.loaded()
+        self._stream = new_stream(settings.seed)
+
+    @property
+    def weights(self) -> Floats:
+        """Indexed [feature, action]. For a table, this is Q[state, action]."""
+        return self.values.weights
+
+    def __call__(self, observation: Any, mask: Any = None, steps_left: int | None = None) -> Any:
+        """The action for one observation, both as Gymnasium has them.
+
+        `mask` has a flag for each action. `steps_left` is for finite-horizon policies, and
+        defaults to the whole horizon.
+        """
+        problem = self.problem
+        if problem.horizon:
+            observation = observation, problem.horizon if steps_left is None else steps_left
+        batch = problem.observations.pack(observation)
+        for leaf, array in zip(problem.observations.leaves, batch, strict=True):
+            leaf.check(array, bounded=False)
+        masks = None if mask is None else np.array([mask], bool)
+        if masks is not None and (masks.shape != (1, problem.actions.count) or not masks.any()):
+            raise InvalidInputError(
+                f"a mask needs a flag for each of {problem.actions.count} actions, with one set"
+            )
+        action = problem.actions.batch(self.select(States(batch, masks)))
+        return problem.description.actions.unstack(action)[0]
+
+    def select(self, states: States) -> Integers:
+        if self.chances is not None:
+            return sample(ActionValues(self.chances[self.features.of(states)]), self._stream)
+        return self.action_values(states).greedy()
+
+    def action_values(self, states: States) -> ActionValues:
+        """With no masks given, a table still rules out actions that it was never allowed."""
+        masked = self.problem.description.has_masks and self.chances is None
+        if states.masks is None and masked and isinstance(self.features, Table):
+            states.masks = self.features.known_masks(self.features.of(states))
+        return self.values.of(states)
+
+
+def load_into(array: Array, stored: Array, name: str) -> None:
+    if stored.shape != array.shape or stored.dtype != array.dtype:
+        raise ValueError(
+            f"{name} is {stored.dtype} {stored.shape}, not {array.dtype} {array.shape}"
+        )
+    np.copyto(array, stored)

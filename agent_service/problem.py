@@ -1,0 +1,70 @@
+"""An environment's description and an objective, as the one problem that a learner faces."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from gymnasium import spaces
+
+from agent_service.actions import Actions
+from agent_service.settings import Goal, Objective
+from agent_service.state_tables import Names
+from stepwire.description import DEFAULT_DISCOUNT, Description
+from stepwire.errors import InvalidInputError
+from stepwire.spaces import Layout
+
+
+@dataclass(frozen=True)
+class Problem:
+    description: Description
+    objective: Objective
+    discount: float
+    horizon: int | None = None
+    action_levels: int | None = None
+
+    @classmethod
+    def of(cls, description: Description, goal: Goal, levels: int | None = None) -> "Problem":
+        """Fill in what the goal leaves open, and refuse one that contradicts itself."""
+        objective, discount, horizon = goal.objective, goal.gamma, goal.horizon
+        if objective is None and horizon:
+            objective = "finite-horizon"
+        if objective in (None, "discounted") and discount is None:
+            declared = description.discount
+            unusable = declared is None or (objective and declared == 1)
+            discount = DEFAULT_DISCOUNT if unusable else declared
+        objective = objective or ("total" if discount == 1 else "discounted")
+        if objective == "discounted" and discount == 1:
+            raise InvalidInputError("the discounted objective needs a gamma below 1")
+        if objective in ("total", "average") and discount not in (None, 1):
+            raise InvalidInputError(f"the {objective} objective has no discount: leave out gamma")
+        if objective == "finite-horizon":
+            if not (horizon := horizon or description.time_limit):
+                raise InvalidInputError("this environment has no time limit: give a horizon")
+        elif horizon:
+            raise InvalidInputError(f"the {objective} objective has no horizon")
+        return cls(description, objective, 1.0 if discount is None else discount, horizon, levels)
+
+    @cached_property
+    def observations(self) -> Layout:
+        """What the learner sees. With a horizon, that includes the steps left."""
+        if not self.horizon:
+            return self.description.observations
+        steps_left = spaces.Box(1, self.horizon, (), np.int64)
+        return Layout(spaces.Tuple([self.description.observation_space, steps_left]), "observation")
+
+    @cached_property
+    def actions(self) -> Actions:
+        return Actions(self.description.actions, self.action_levels)
+
+    def names(self, rows: int) -> Names:
+        """Names for the rows and columns of a table of action values."""
+        states, actions = self.description.state_names, self.description.action_names
+        if self.horizon and isinstance(self.description.observation_space, spaces.Discrete):
+            states = [
+                f"{state} with {left + 1} left"
+                for state in states or range(rows // self.horizon)
+                for left in range(self.horizon)
+            ]
+        return Names(
+            states if len(states) == rows else range(rows), actions or range(self.actions.count)
+        )

@@ -1,0 +1,81 @@
+"""Every setting of a training run. Each is a flag of `stepwire train` and a keyword of `train`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from stepwire.validation import Fields
+
+Objective = Literal["discounted", "total", "finite-horizon", "average"]
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class Goal(Fields):
+    """What a policy should make as large as it can."""
+
+    objective: Objective | None = None
+    """Default: discounted, or total where the discount is 1."""
+    gamma: Share | None = None
+    """The discount. Default: what the environment declares, or 0.99."""
+    horizon: Count | None = None
+    """Steps in a finite-horizon episode. Default: the environment's time limit."""
+
+
+class Settings(Goal):
+    """A setting left as None is derived from the environment's description; see `defaults`."""
+
+    algorithm: str | None = None
+    """q-learning, sarsa, expected-sarsa, double-q, q-lambda, sarsa-lambda, dyna-q,
+    prioritized-sweeping, replay, td, ucb, thompson, or your own as module:name.
+    Default: Q-learning, with planning or replay where steps are scarce."""
+    steps: Count | None = None
+    """Steps to learn from, over all copies."""
+    copies: Count | None = None
+    """Copies of the environment, over all sessions."""
+    sessions: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """Sessions to spread the copies over. With two, both processes compute at once."""
+    seed: Annotated[int, Field(ge=0)] = 0
+    """The same seed and settings give the same weights."""
+
+    alpha: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The step size. Default: each weight's own, which decays as its errors turn to noise."""
+    final_alpha: Share | None = None
+    """The step size at the end. Default: alpha throughout."""
+    exploration: Literal["epsilon-greedy", "softmax"] | None = None
+    """Default: epsilon-greedy, or softmax if a temperature is given."""
+    epsilon: Share | None = None
+    """The chance of a random action. Default: one that decays."""
+    final_epsilon: Share | None = None
+    """Epsilon at the end. Default: a given epsilon throughout."""
+    temperature: Positive | None = None
+    """The softmax temperature, in units of reward. Default: from 1 down to 0.1."""
+    final_temperature: Positive | None = None
+    """The temperature at the end. Default: a given temperature throughout."""
+    decay: Literal["linear", "exponential"] = "linear"
+    """How alpha, epsilon and the temperature go from their first values to their final ones."""
+    initial: str = "0"
+    """The first action values: a number, random, or a CSV file like the q.csv of `export`."""
+    random_starts: bool = False
+    """Train from random states, where the environment can. Scores still use the true start."""
+
+    features: Literal["table", "bins", "linear", "tiles"] | None = None
+    """Default: a table if states can be counted, linear for one-step problems, else tiles."""
+    bins: Annotated[str, Field(pattern=r"^[1-9]\d*(, ?[1-9]\d*)*$")] = "10"
+    """Bins for each continuous number: one count for all, or a list such as 100,100,360."""
+    tilings: Annotated[int, Field(ge=1, le=1024)] = 32
+    """Overlapping tilings, in tile coding."""
+    action_levels: Annotated[int, Field(ge=2)] | None = None
+    """Evenly spaced values to try for each continuous action. Default: 3 to 9."""
+
+    lambda_: Share = 0.8
+    """The decay of eligibility traces, and of replay's returns."""
+    planning: Annotated[int, Field(ge=1, le=100_000)] = 16
+    """Planned or replayed updates for each real step."""
+    confidence: Positive = 1.0
+    """Scales the uncertainty that ucb and thompson explore by."""
+    policy: str | None = None
+    """For td: a CSV file of each state's action, or of its probability for each action."""
+    trace: bool = False
+    """Print each update with its numbers."""

@@ -1,0 +1,71 @@
+"""Action values, and the weights that hold them."""
+
+from copy import copy
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from agent_service.action_values import ActionValues
+from agent_service.features import Features
+from agent_service.schedules import Schedule
+from agent_service.step import States, Step
+from agent_service.weights import ADAPTIVE, all_values, credit, errors_of, settle
+from stepwire.arrays import Array, Floats, Integers
+
+
+class Eligible(NamedTuple):
+    """The last few decisions of each copy, indexed [age slot, copy], and how eligible each is."""
+
+    encoded: Array
+    actions: Integers
+    shares: Floats
+
+
+class Values:
+    """Q(s, a) is the sum of the state's features times the action's weights."""
+
+    def __init__(self, features: Features, actions: int, alpha: Schedule | None = None) -> None:
+        self.features, self.alpha = features, alpha
+        self.weights: Floats = np.zeros((features.size, actions))
+        self.ledger: Floats = np.zeros((features.size, actions, 3))
+
+    def of(self, states: States) -> ActionValues:
+        encoded = self.features.of(states)
+        if states.masks is None and encoded.ndim == 1 and len(self.weights) <= len(encoded):
+            return ActionValues(self.weights, encoded)
+        table = all_values(self.weights, encoded)
+        if states.masks is not None:
+            table = np.where(states.masks, table, -np.inf)
+        return ActionValues(table)
+
+    def move(self, step: Step, targets: Floats, eligible: Eligible | None = None) -> Floats:
+        """w += alpha * (target - Q(s, a)) * f(s), for each copy. Gives the errors.
+
+        With `eligible`, each error goes to those decisions instead, in proportion to their shares.
+        """
+        if targets.shape != step.rewards.shape:
+            raise ValueError(f"{len(step.rewards)} copies need one target each: got {targets.shape}")
+        encoded, actions = self.features.of(step.states), self.columns(step)
+        errors = errors_of(self.weights, encoded, actions, targets)
+        if len(step.interrupted):
+            errors[step.interrupted] = 0
+        if eligible is None:
+            credit(self.ledger, encoded, actions, errors, None)
+        else:
+            for decisions in zip(*eligible, strict=True):
+                credit(self.ledger, decisions[0], decisions[1], errors, decisions[2])
+            encoded = eligible.encoded.reshape(-1, *encoded.shape[1:])
+            actions = eligible.actions.reshape(-1)
+        alpha, scale = self.alpha.now() if self.alpha else ADAPTIVE, 1 / self.features.energy
+        settle(self.weights, self.ledger, encoded, actions, alpha, scale, len(errors) > 1)
+        return errors
+
+    def columns(self, step: Step) -> Integers:
+        """The column of weights that each copy's step is about. State values have only one."""
+        return step.actions if self.weights.shape[1] > 1 else np.zeros_like(step.actions)
+
+    def twin(self) -> Self:
+        """Values that start as these are now, and go their own way."""
+        twin = copy(self)
+        twin.weights, twin.ledger = self.weights.copy(), np.zeros(self.ledger.shape)
+        return twin
