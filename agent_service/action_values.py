@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stepwire.arrays import Array, Floats, Integers
+from stepwire.arrays import Floats, Integers, index_type
 from stepwire.compiled import gather, inlined, kernel
+from stepwire.lookup import Lookup, row_of
 
 
 class ActionValues(NamedTuple):
@@ -22,25 +23,22 @@ class ActionValues(NamedTuple):
     def copies(self) -> int:
         return len(self.table if self.rows is None else self.rows)
 
-    def by_copy(self, by_row: Array) -> Array:
-        """Spread one number for each row of `table` over the copies."""
-        return by_row if self.rows is None else gather(by_row, self.rows)
-
-    def best(self) -> Floats:
+    def best(self) -> Lookup:
         """max Q(s, .)"""
-        return self.by_copy(_largest(self.table))
+        return Lookup(_largest(self.table), self.rows)
 
     def greedy(self) -> Integers:
         """argmax Q(s, .); the first, if several tie."""
-        return self.by_copy(self.table.argmax(axis=1))
+        actions = self.table.argmax(axis=1).astype(index_type(self.table.shape[1]))
+        return actions if self.rows is None else gather(actions, self.rows)
 
     def at(self, actions: Integers) -> Floats:
         """Q(s, a)"""
         return _pick(self.table, self.rows, actions)
 
-    def mean(self, chances: Floats) -> Floats:
+    def mean(self, chances: Floats) -> Lookup:
         """The expected value, given each action's chance in each row of `table`."""
-        return self.by_copy(_expected(self.table, chances))
+        return Lookup(_expected(self.table, chances), self.rows)
 
 
 @inlined
@@ -49,11 +47,6 @@ def largest(table: Floats, row: int) -> float:
     for action in range(1, table.shape[1]):
         best = max(best, table[row, action])
     return best
-
-
-@inlined
-def row_of(rows: Integers | None, copy: int) -> np.uint64:
-    return np.uint64(copy) if rows is None else np.uint64(rows[copy])
 
 
 @kernel

@@ -7,9 +7,11 @@ import numpy as np
 from agent_service.step import Step
 from stepwire.arrays import Floats, Integers
 from stepwire.compiled import kernel
+from stepwire.lookup import row_of
 from stepwire.outcome import INTERRUPTED
 
 POINTS = 200
+_WATCHED = 4096  # copies of a session whose rewards are added up; more would only cost time
 
 
 class Point(NamedTuple):
@@ -27,50 +29,39 @@ class Curve:
     def __init__(self, budget: int) -> None:
         self.budget = budget
         self.points: list[Point] = []
-        self.steps = self.episodes = 0
+        self.steps = self.episodes = self._marked_at = 0
         self._returns: dict[int, Floats] = {}
-        self._finished = self._dropped = self._earned_before = 0.0
-        self._finished_before = 0.0
+        self._stretch = np.zeros((2, 2))  # the sum and count of returns, then of rewards
 
     def add(self, step: Step) -> None:
         session = step.states.session
         if session not in self._returns:
-            self._returns[session] = np.zeros(len(step.rewards))
-        returns = self._returns[session]
-        returns += step.rewards
-        self.steps += len(returns) - len(step.interrupted)
-        if endings := step.endings:
-            finished, dropped = _collect(returns, endings.copies, endings.reasons)
-            self._finished += finished
-            self._dropped += dropped
-            self.episodes += len(endings.copies) - len(step.interrupted)
-        if self.steps >= self._last.steps + self.budget / POINTS:
+            self._returns[session] = np.zeros(min(step.copies, _WATCHED))
+        earned = step.earned
+        _tally(earned.table, earned.rows, step.reasons, self._returns[session], self._stretch)
+        self.steps += step.copies - len(step.interrupted)
+        self.episodes += len(step.ended) - len(step.interrupted)
+        if self.steps >= self._marked_at + self.budget / POINTS:
             self.mark()
 
     def mark(self) -> None:
         """End the present stretch with a point."""
-        steps, episodes = self.steps - self._last.steps, self.episodes - self._last.episodes
-        if not steps:
-            return
-        earned = self._finished + self._dropped + sum(x.sum() for x in self._returns.values())
-        mean_return = (self._finished - self._finished_before) / episodes if episodes else np.nan
-        mean_reward = float(earned - self._earned_before) / steps
-        self.points.append(Point(self.steps, self.episodes, mean_return, mean_reward))
-        self._earned_before, self._finished_before = earned, self._finished
-
-    @property
-    def _last(self) -> Point:
-        return self.points[-1] if self.points else Point(0, 0, np.nan, np.nan)
+        if self.steps > self._marked_at:
+            means = (total / count if count else np.nan for total, count in self._stretch.tolist())
+            self.points.append(Point(self.steps, self.episodes, *means))
+            self._stretch[:], self._marked_at = 0, self.steps
 
 
 @kernel
-def _collect(returns: Floats, copies: Integers, reasons: Integers) -> tuple[float, float]:
-    """Zero the returns of ended episodes. Gives the sums of the finished and the interrupted."""
-    finished = dropped = 0.0
-    for k, copy in enumerate(copies):
-        if reasons[k] == INTERRUPTED:
-            dropped += returns[copy]
-        else:
-            finished += returns[copy]
-        returns[copy] = 0
-    return finished, dropped
+def _tally(
+    levels: Floats, rows: Integers | None, reasons: Integers, returns: Floats, stretch: Floats
+) -> None:
+    finished = episodes = earned = steps = 0.0
+    for copy in range(len(returns)):
+        real, going = reasons[copy] != INTERRUPTED, reasons[copy] == 0
+        reward = levels[row_of(rows, copy)]
+        earned, steps = earned + real * reward, steps + real
+        so_far, done = returns[copy] + reward, real and not going
+        finished, episodes = finished + done * so_far, episodes + done
+        returns[copy] = going * so_far
+    stretch += np.array([[finished, episodes], [earned, steps]])

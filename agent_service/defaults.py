@@ -19,7 +19,7 @@ _CHEAP_SECONDS = 1e-6  # a step this quick is compiled, and steps are plentiful
 _LARGEST_TABLE = 1 << 24  # weights
 _WIDEST_TILED = 256  # numbers in an observation; beyond this, tilings would miss most of them
 _FEW_STEPS = 4_000_000
-_ROUNDS = 2000  # batches: a value travels back about one step in each
+_ROUNDS = 1000  # batches: a value travels back about one step in each
 
 
 def step_seconds(description: Description) -> float:
@@ -80,7 +80,10 @@ def _algorithm(settings: Settings, problem: Problem, features: str, rows: int | 
         return "q-learning"
     plentiful = step_seconds(problem.description) <= _CHEAP_SECONDS and features != "tiles"
     if settings.steps > _FEW_STEPS if settings.steps else plentiful:
-        return "q-learning"
+        # Sensor readings, unlike numbered states, can look the same in different places. Traces
+        # judge an action by what really follows it, and not only by how the next reading looks.
+        readings = features == "table" and Inputs(problem.description.observations).size > 1
+        return "q-lambda" if readings else "q-learning"
     return "prioritized-sweeping" if rows else "replay"
 
 
@@ -103,7 +106,9 @@ def _check(
         raise InvalidInputError("this learner cannot yet credit rewards that come late")
 
 
-def _steps(settings: Settings, problem: Problem, plans: bool, features: str, rows: int | None) -> int:
+def _steps(
+    settings: Settings, problem: Problem, plans: bool, features: str, rows: int | None
+) -> int:
     if settings.trace:
         return 100
     each = step_seconds(problem.description)
@@ -134,12 +139,14 @@ def _batch(
             rounds = 25_000  # a policy should change often while few steps come in
         elif limit == 1:
             rounds = 500
-        worthwhile = 4 * ROUND_TRIP_SECONDS / step_seconds(description) * services
-        copies = 1 << int(math.log2(max(1, min(worthwhile, steps / rounds))))
+        worthwhile = 10 * ROUND_TRIP_SECONDS / step_seconds(description) * services
+        copies = _round(max(1, min(worthwhile, steps / rounds)))
         copies = max(min(copies, widest * min(2 * services, most_sessions)), services)
     fewest = math.ceil(copies / widest)
     overlapped = min(2 * services if copies >= 32 else services, copies, most_sessions)
-    sessions = settings.sessions or (fewest if description.fixed_copies else max(fewest, overlapped))
+    sessions = settings.sessions or (
+        fewest if description.fixed_copies else max(fewest, overlapped)
+    )
     if sessions > copies:
         raise InvalidInputError(f"{copies} copies cannot fill {sessions} sessions")
     if fewest > min(most_sessions, 16 * services):

@@ -22,7 +22,9 @@ class Guard:
     def __init__(self, learner: Learner, problem: Problem) -> None:
         self._learner = learner
         endless = problem.horizon or 10_000
-        self._horizon = min(endless, 1 / (1 - problem.discount)) if problem.discount < 1 else endless
+        self._horizon = (
+            min(endless, 1 / (1 - problem.discount)) if problem.discount < 1 else endless
+        )
         levels = problem.description.reward_levels
         self._declared, self._reward = bool(levels), max(map(abs, levels), default=0.0)
         self._initial = max(map(abs, (learner.values.weights.min(), learner.values.weights.max())))
@@ -42,7 +44,7 @@ class Guard:
             raise self._error(np.inf)
 
     def _check(self, step: Step) -> None:
-        size = np.abs(self._learner.values.of(step.states).best()).max()
+        size = np.abs(self._learner.values.of(step.states).best().table).max()
         plausible = max(self._reward, 1e-3) * self._horizon + 32 * self._initial
         if not size <= _HOPELESS * plausible:
             raise self._error(size)

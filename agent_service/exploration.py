@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from agent_service.action_values import ActionValues, largest, row_of
+from agent_service.action_values import ActionValues, largest
 from agent_service.schedules import Schedule
 from stepwire.arrays import Floats, Integers, index_type
-from stepwire.compiled import inlined, kernel
+from stepwire.compiled import BLOCK, inlined, kernel
+from stepwire.lookup import row_of
 from stepwire.randomness import Stream, below, random_bits
 
 
@@ -101,10 +102,9 @@ def _epsilon_chances(table: Floats, epsilon: float) -> Floats:
 def _epsilon_choose(
     table: Floats, rows: Integers | None, epsilon: float, stream: Stream, actions: Integers
 ) -> None:
-    """One draw serves twice: below the threshold it explores, and its place there picks how."""
-    bits, threshold = random_bits(stream, len(actions)), np.uint64(epsilon * 2.0**32)
-    ties = random_bits(stream, len(table))
+    threshold, ties = np.uint64(epsilon * 2.0**32), random_bits(stream, len(table))
     if rows is None:
+        bits = random_bits(stream, len(actions))
         for copy in range(len(actions)):
             floor = _ALLOWED if bits[copy] < threshold else largest(table, copy)
             actions[copy] = _any_from(table, copy, floor, ties[copy])
@@ -114,7 +114,15 @@ def _epsilon_choose(
         greedy[row] = _any_from(table, row, largest(table, row), ties[row])
     for copy in range(len(actions)):
         actions[copy] = greedy[rows[copy]]
-    stretch = np.uint64(table.shape[1] * 2.0**32 / max(threshold, 1))
+    for at in range(0, len(actions), BLOCK):
+        _stray(actions[at : at + BLOCK], table.shape[1], threshold, stream)
+
+
+@kernel
+def _stray(actions: Integers, choices: int, threshold: np.uint64, stream: Stream) -> None:
+    """One draw serves twice: below the threshold it explores, and its place there picks how."""
+    bits = random_bits(stream, len(actions))
+    stretch = np.uint64(choices * 2.0**32 / max(threshold, 1))
     for copy in range(len(actions)):
         wild = (np.uint64(bits[copy]) * stretch) >> np.uint64(32)
         actions[copy] = wild if bits[copy] < threshold else np.uint64(actions[copy])

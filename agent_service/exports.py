@@ -43,5 +43,7 @@ def _fresh(folder: Path, *names: str) -> list[Path]:
     paths = [folder / name for name in names]
     for path in paths:
         if path.exists():
-            raise InvalidInputError(f"{path} exists; remove it, or choose another folder with --out")
+            raise InvalidInputError(
+                f"{path} exists; remove it, or choose another folder with --out"
+            )
     return paths

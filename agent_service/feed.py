@@ -6,8 +6,9 @@ import numpy as np
 
 from agent_service.problem import Problem
 from agent_service.step import States
-from stepwire.arrays import Floats, Integers
+from stepwire.arrays import Integers
 from stepwire.client.session import Session
+from stepwire.lookup import Lookup
 from stepwire.outcome import INTERRUPTED, TERMINATED, Outcome
 
 
@@ -30,7 +31,7 @@ class Feed:
     def get(self) -> States:
         return self._states(self._session.get())
 
-    def rget(self) -> Floats:
+    def rget(self) -> Lookup:
         return self._session.rget()
 
     def _states(self, outcome: Outcome) -> States:

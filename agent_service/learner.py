@@ -18,6 +18,7 @@ from agent_service.values import Values
 from stepwire.arrays import Array, Integers
 from stepwire.errors import InvalidInputError
 from stepwire.files import File
+from stepwire.lookup import Lookup
 from stepwire.outcome import TERMINATED
 from stepwire.randomness import new_stream
 
@@ -77,10 +78,9 @@ class Learner:
         if (endings := step.endings) and len(step.terminated):
             going = endings.reasons & TERMINATED == 0
             following = replace(following, endings=endings.only(going))
-        errors = self.algorithm.update(
-            Step(step.states, step.actions, step.rewards - self.gain, following)
-        )
-        self.gain += min(0.05, 0.002 * len(errors)) * errors.mean()
+        excess = Lookup(step.earned.table - self.gain, step.earned.rows)
+        error = self.algorithm.update(Step(step.states, step.actions, excess, following))
+        self.gain += min(0.05, 0.002 * step.copies) * error
 
     def _schedule(self, name: str) -> Schedule:
         first, last = getattr(self._settings, name), getattr(self._settings, f"final_{name}")
@@ -93,7 +93,9 @@ class Learner:
         parts = math.sqrt(self._settings.tilings) if self._settings.features == "tiles" else 1
         constant = weights[:1] if self._settings.features == "linear" else weights
         if initial.lower() == "random":
-            random = np.random.default_rng(np.random.SeedSequence(self._settings.seed, spawn_key=[1]))
+            random = np.random.default_rng(
+                np.random.SeedSequence(self._settings.seed, spawn_key=[1])
+            )
             constant[:] = random.random(constant.shape) / parts
         elif (value := _number(initial)) is not None:
             if value:

@@ -5,14 +5,15 @@ from itertools import zip_longest
 from typing import Protocol
 
 from agent_service.step import States, Step
-from stepwire.arrays import Floats, Integers
+from stepwire.arrays import Integers
+from stepwire.lookup import Lookup
 
 
 class Environment(Protocol):
     def reset(self) -> States: ...
     def send(self, actions: Integers) -> None: ...
     def get(self) -> States: ...
-    def rget(self) -> Floats: ...
+    def rget(self) -> Lookup: ...
 
 
 class Agent(Protocol):

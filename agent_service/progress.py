@@ -44,13 +44,19 @@ class Display:
             return
         else:
             text = f"{quantity(curve.steps)} steps, {quantity(curve.steps / training.seconds)}/s"
-            returns = (p.mean_return for p in reversed(curve.points) if math.isfinite(p.mean_return))
+            returns = (
+                p.mean_return for p in reversed(curve.points) if math.isfinite(p.mean_return)
+            )
             if (latest := next(returns, None)) is not None:
                 text += f", return {latest:.4g}"
             if self._bar.disable:
                 self._console.print(f"{curve.steps / curve.budget:4.0%}  {text}")
             self._bar.update(
-                self._task, description=text, completed=curve.steps, total=curve.budget, refresh=True
+                self._task,
+                description=text,
+                completed=curve.steps,
+                total=curve.budget,
+                refresh=True,
             )
         self._due = now + (_LINE_SECONDS if self._bar.disable else _BAR_SECONDS)
 

@@ -34,7 +34,9 @@ def quantity(number: float) -> str:
 
 def describe_plan(settings: Settings) -> str:
     copies = f"{settings.copies:,} {'copy' if settings.copies == 1 else 'copies'}"
-    goal = f"discount {settings.gamma:g}" if settings.objective == "discounted" else settings.objective
+    goal = (
+        f"discount {settings.gamma:g}" if settings.objective == "discounted" else settings.objective
+    )
     return (
         f"{settings.algorithm} on {settings.features} features, {goal}: "
         f"{quantity(settings.steps)} steps with {copies}"

@@ -59,7 +59,9 @@ class FirstEpisodes:
         return self._age >= self._longest or not self.going.any()
 
 
-def score(policy: Policy, session: Session, episodes: int, seed: int, longest: int) -> dict[str, Any]:
+def score(
+    policy: Policy, session: Session, episodes: int, seed: int, longest: int
+) -> dict[str, Any]:
     """An episode that is still going after `longest` steps is cut short there."""
     feed = Feed(session, policy.problem, seed)
     longest = min(longest, session.description.time_limit or _ENDLESS_STEPS)

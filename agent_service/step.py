@@ -1,16 +1,20 @@
 """What an algorithm sees: the states of a batch of copies, and one step of them all."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from stepwire.arrays import Batch, Flags, Floats, Integers
-from stepwire.compiled import kernel
+from stepwire.compiled import inlined, kernel
+from stepwire.lookup import Deferred, Lookup, row_of
 from stepwire.outcome import INTERRUPTED, TERMINATED, TRUNCATED, Endings, patched
 
 NOBODY: Integers = np.empty(0, np.uint32)
+_GOING = 1.0 - (np.arange(INTERRUPTED + 1) & TERMINATED)  # by reason; quicker than a branch
+
+Numbers = Floats | Deferred
+"""One number for each copy."""
 
 
 @dataclass(slots=True)
@@ -35,69 +39,100 @@ class Step:
     """Each copy was in `states`, ran `actions`, earned `rewards`, and came to `after`.
 
     `following` is what the copies act on next: `after`, except where a new episode has begun.
+    `ended` lists the copies whose episodes ended. Of those, the `terminated` came to a final
+    state, which is worth nothing, and the `interrupted` may not have stepped at all.
     """
 
-    discount = 1.0
-
-    def __init__(self, states: States, actions: Integers, rewards: Floats, following: States):
-        self.states, self.rewards, self.following = states, rewards, following
+    def __init__(
+        self, states: States, actions: Integers, earned: Lookup, following: States
+    ) -> None:
+        self.states, self.earned, self.following = states, earned, following
         self.actions = patched(actions, *following.applied) if following.applied else actions
-        self.endings = following.endings
+        self.copies, self.discount = len(actions), 1.0
+        self.after, self.endings = following, following.endings
+        self.reasons = np.zeros(self.copies, np.uint8)
+        self.ended = self.interrupted = NOBODY
+        if endings := self.endings:
+            self.ended = endings.copies
+            seen = _scatter(endings.copies, endings.reasons, self.reasons)
+            if seen & INTERRUPTED:
+                self.interrupted = endings.by(INTERRUPTED)
+            if seen & TRUNCATED:
+                self.after = _before_restarts(following, endings)
 
     @property
-    def ended(self) -> Integers:
-        """The copies whose episodes ended, for any reason."""
-        return self.endings.copies if self.endings else NOBODY
+    def rewards(self) -> Floats:
+        return self.earned.array()
 
-    @cached_property
+    @property
     def terminated(self) -> Integers:
-        """The copies that came to a final state, which is worth nothing."""
-        return self._ended_by(TERMINATED)
+        return self.endings.by(TERMINATED) if self.endings else NOBODY
 
-    @cached_property
-    def interrupted(self) -> Integers:
-        """The copies whose step may not have happened. Nothing is learned from them."""
-        return self._ended_by(INTERRUPTED)
-
-    @cached_property
-    def after(self) -> States:
-        """The states that the actions led to. Those of terminated copies mean nothing."""
-        following, endings = self.following, self.endings
-        if not endings or not len(self._ended_by(TRUNCATED)):
-            return following
-        parts = zip(following.observations, endings.observations, strict=True)
-        observations = [patched(array, endings.copies, finals) for array, finals in parts]
-        masks = following.masks
-        if masks is not None and endings.masks is not None:
-            masks = patched(masks, endings.copies, endings.masks)
-        return States(observations, masks, following.session)
-
-    def backup(self, next_values: Floats) -> Floats:
+    def backup(self, next_values: Numbers) -> "Backup":
         """reward + discount * next value, or the reward alone where the episode terminated."""
-        return _backup(self.rewards, self.discount, next_values, self.terminated)
+        return Backup(self.earned, self.discount, self._lookup(next_values), self.reasons)
 
-    def _ended_by(self, reason: int) -> Integers:
-        if not self.endings:
-            return NOBODY
-        return _having(self.endings.copies, self.endings.reasons, reason)
+    def as_backup(self, targets: Numbers) -> "Backup":
+        """Any targets, in the form that kernels take."""
+        if isinstance(targets, Backup):
+            return targets
+        given = self._lookup(targets)
+        return Backup(given, 0.0, given, self.reasons)
+
+    def _lookup(self, numbers: Numbers) -> Lookup:
+        if not isinstance(numbers, Lookup):
+            numbers = Lookup(np.ascontiguousarray(numbers, float))
+        if numbers.table.ndim != 1 or len(numbers) != self.copies:
+            raise ValueError(f"expected one number for each of {self.copies} copies")
+        return numbers
+
+
+class Backup(Deferred):
+    """Targets, as the terms from which `target_of` works each one out."""
+
+    __slots__ = ("terms",)
+
+    def __init__(self, now: Lookup, discount: float, later: Lookup, reasons: Integers) -> None:
+        self.terms = now.table, now.rows, discount, later.table, later.rows, reasons
+
+    def array(self) -> Floats:
+        return _targets(*self.terms)
+
+
+@inlined
+def target_of(
+    now: Floats, now_rows: Integers | None, discount: float,
+    later: Floats, later_rows: Integers | None, reasons: Integers, copy: int,
+) -> float:  # fmt: skip
+    weight = discount * _GOING[reasons[copy]]
+    return now[row_of(now_rows, copy)] + weight * later[row_of(later_rows, copy)]
 
 
 @kernel
-def _backup(rewards: Floats, discount: float, next_values: Floats, terminated: Integers) -> Floats:
-    if len(next_values) != len(rewards):
-        raise ValueError("backup needs one next value for each copy")
-    targets = np.empty(len(rewards))
-    for i in range(len(rewards)):
-        targets[i] = rewards[i] + discount * next_values[i]
-    for i in terminated:
-        targets[i] = rewards[i]
+def _targets(
+    now: Floats, now_rows: Integers | None, discount: float,
+    later: Floats, later_rows: Integers | None, reasons: Integers,
+) -> Floats:  # fmt: skip
+    targets = np.empty(len(reasons))
+    for copy in range(len(reasons)):
+        targets[copy] = target_of(now, now_rows, discount, later, later_rows, reasons, copy)
     return targets
 
 
 @kernel
-def _having(copies: Integers, reasons: Integers, reason: int) -> Integers:
-    found, count = np.empty(len(copies), np.uint32), 0
-    for k in range(len(copies)):
-        found[count] = copies[k]
-        count += reasons[k] & reason != 0
-    return found[:count]
+def _scatter(copies: Integers, reasons: Integers, by_copy: Integers) -> int:
+    """Write each reason to its copy's place, and give the union of them all."""
+    seen = 0
+    for k, copy in enumerate(copies):
+        by_copy[copy] = reasons[k]
+        seen |= reasons[k]
+    return seen
+
+
+def _before_restarts(following: States, endings: Endings) -> States:
+    parts = zip(following.observations, endings.observations, strict=True)
+    observations = [patched(array, endings.copies, finals) for array, finals in parts]
+    masks = following.masks
+    if masks is not None and endings.masks is not None:
+        masks = patched(masks, endings.copies, endings.masks)
+    return States(observations, masks, following.session)

@@ -5,10 +5,8 @@ import numpy as np
 from agent_service.features import Features, Table
 from agent_service.problem import Problem
 from agent_service.schedules import Schedule
-from agent_service.step import Step
+from agent_service.step import Numbers, Step
 from agent_service.values import Eligible, Values
-from agent_service.weights import errors_of
-from stepwire.arrays import Floats
 
 
 class TracedValues(Values):
@@ -18,21 +16,17 @@ class TracedValues(Values):
         super().__init__(features, actions, alpha)
         self._names = problem.names(features.size)
 
-    def move(self, step: Step, targets: Floats, eligible: Eligible | None = None) -> Floats:
-        old = self._taken(step)
-        errors = super().move(step, targets, eligible)
-        new = self._taken(step)
+    def move(self, step: Step, targets: Numbers, eligible: Eligible | None = None) -> float:
+        old, targets = self.taken(step), np.array(targets)
+        error = super().move(step, targets, eligible)
+        new = self.taken(step)
         for copy in np.setdiff1d(np.arange(len(old)), step.interrupted):
             print(
                 f"state {self._state(step, copy)}  action {self._names.actions[step.actions[copy]]}"
                 f"  reward {step.rewards[copy]:.6g}  target {targets[copy]:.6g}"
                 f"  old {old[copy]:.6g}  new {new[copy]:.6g}"
             )
-        return errors
-
-    def _taken(self, step: Step) -> Floats:
-        encoded, zeros = self.features.of(step.states), np.zeros(len(step.rewards))
-        return 0.0 - errors_of(self.weights, encoded, self.columns(step), zeros)
+        return error
 
     def _state(self, step: Step, copy: int) -> object:
         if isinstance(self.features, Table):

@@ -82,7 +82,11 @@ class Training:
             error.add_note(f"{kept} saved in {run.path}")
             raise
         finally:
-            run.steps, run.episodes, run.seconds = self.curve.steps, self.curve.episodes, self.seconds
+            run.steps, run.episodes, run.seconds = (
+                self.curve.steps,
+                self.curve.episodes,
+                self.seconds,
+            )
             self.curve.mark()
             run.save(arrays or self.learner.arrays(), self.curve.points)
 
@@ -91,7 +95,7 @@ class Training:
         if self._first_reward_at is None:
             if not step.rewards.any():
                 return
-            self._first_reward_at = self.curve.steps - len(step.rewards)
+            self._first_reward_at = self.curve.steps - step.copies
         since = self._first_reward_at
         progress = (self.curve.steps - since) / max(self.curve.budget - since, 1)
         self.learner.clock.progress = min(progress, 1.0)

@@ -8,8 +8,15 @@ import numpy as np
 from agent_service.action_values import ActionValues
 from agent_service.features import Features
 from agent_service.schedules import Schedule
-from agent_service.step import States, Step
-from agent_service.weights import ADAPTIVE, all_values, credit, errors_of, settle
+from agent_service.step import Numbers, States, Step
+from agent_service.weights import (
+    ADAPTIVE,
+    all_values,
+    credit_errors,
+    credit_shares,
+    settle,
+    taken_values,
+)
 from stepwire.arrays import Array, Floats, Integers
 
 
@@ -38,27 +45,28 @@ class Values:
             table = np.where(states.masks, table, -np.inf)
         return ActionValues(table)
 
-    def move(self, step: Step, targets: Floats, eligible: Eligible | None = None) -> Floats:
-        """w += alpha * (target - Q(s, a)) * f(s), for each copy. Gives the errors.
+    def taken(self, step: Step) -> Floats:
+        """Q(s, a) for each copy's state and action."""
+        return taken_values(self.weights, self.features.of(step.states), self.columns(step))
+
+    def move(self, step: Step, targets: Numbers, eligible: Eligible | None = None) -> float:
+        """w += alpha * (target - Q(s, a)) * f(s), for each copy. Gives the mean error.
 
         With `eligible`, each error goes to those decisions instead, in proportion to their shares.
         """
-        if targets.shape != step.rewards.shape:
-            raise ValueError(f"{len(step.rewards)} copies need one target each: got {targets.shape}")
         encoded, actions = self.features.of(step.states), self.columns(step)
-        errors = errors_of(self.weights, encoded, actions, targets)
-        if len(step.interrupted):
-            errors[step.interrupted] = 0
+        backup = step.as_backup(targets)
         if eligible is None:
-            credit(self.ledger, encoded, actions, errors, None)
+            total = credit_errors(self.weights, self.ledger, encoded, actions, *backup.terms)
         else:
-            for decisions in zip(*eligible, strict=True):
-                credit(self.ledger, decisions[0], decisions[1], errors, decisions[2])
+            errors = backup.array() - self.taken(step)
+            errors[step.interrupted] = 0
+            credit_shares(self.ledger, *eligible, errors)
             encoded = eligible.encoded.reshape(-1, *encoded.shape[1:])
-            actions = eligible.actions.reshape(-1)
+            actions, total = eligible.actions.reshape(-1), errors.sum()
         alpha, scale = self.alpha.now() if self.alpha else ADAPTIVE, 1 / self.features.energy
-        settle(self.weights, self.ledger, encoded, actions, alpha, scale, len(errors) > 1)
-        return errors
+        settle(self.weights, self.ledger, encoded, actions, alpha, scale, step.copies > 1)
+        return total / step.copies
 
     def columns(self, step: Step) -> Integers:
         """The column of weights that each copy's step is about. State values have only one."""

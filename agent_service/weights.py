@@ -9,8 +9,10 @@ import math
 import numpy as np
 
 from agent_service.features.base import feature, width
+from agent_service.step import target_of
 from stepwire.arrays import Array, Floats, Integers
 from stepwire.compiled import inlined, kernel
+from stepwire.outcome import INTERRUPTED
 
 ADAPTIVE = -1.0
 """In place of a step size: let each weight find its own."""
@@ -37,35 +39,61 @@ def all_values(weights: Floats, encoded: Array) -> Floats:
     return values
 
 
-@kernel
-def errors_of(weights: Floats, encoded: Array, actions: Integers, targets: Floats) -> Floats:
-    """Each row's target, less the value of its state and action."""
-    errors = np.empty(len(encoded))
-    for row in range(len(encoded)):
-        value = 0.0
-        for k in range(width(encoded)):
-            index, strength = feature(encoded, row, k)
-            value += strength * weights[index, actions[row]]
-        errors[row] = targets[row] - value
-    return errors
+@inlined
+def _value(weights: Floats, encoded: Array, row: int, action: int) -> float:
+    value = -0.0  # which, unlike 0.0, the compiler may drop from a sum
+    for k in range(width(encoded)):
+        index, strength = feature(encoded, row, k)
+        value += strength * weights[index, action]
+    return value
 
 
-@kernel
-def credit(
-    ledger: Floats, encoded: Array, actions: Integers, errors: Floats, shares: Floats | None
+@inlined
+def _credit(
+    ledger: Floats, encoded: Array, row: int, action: int, error: float, share: float
 ) -> None:
-    """Note each row's error against its weights. `shares` scale the rows, as traces need."""
-    flat, choices = ledger.reshape(-1), np.uint64(ledger.shape[1])
+    for k in range(width(encoded)):
+        index, strength = feature(encoded, row, k)
+        entry = (index * np.uint64(ledger.shape[1]) + np.uint64(action)) * np.uint64(3)
+        ledger.flat[entry] += share * strength * error
+        ledger.flat[entry + np.uint64(1)] += share
+
+
+@kernel
+def taken_values(weights: Floats, encoded: Array, actions: Integers) -> Floats:
+    values = np.empty(len(encoded))
     for row in range(len(encoded)):
-        share = 1.0 if shares is None else shares[row]
-        if share == 0:
-            continue
-        error, action = share * errors[row], np.uint64(actions[row])
-        for k in range(width(encoded)):
-            index, strength = feature(encoded, row, k)
-            at = (index * choices + action) * np.uint64(3)
-            flat[at] += strength * error
-            flat[at + np.uint64(1)] += share
+        values[row] = _value(weights, encoded, row, actions[row])
+    return values
+
+
+@kernel
+def credit_errors(
+    weights: Floats, ledger: Floats, encoded: Array, actions: Integers,
+    now: Floats, now_rows: Integers | None, discount: float,
+    later: Floats, later_rows: Integers | None, reasons: Integers,
+) -> float:  # fmt: skip
+    """Note each row's error against its weights, and give the errors' sum. See `Backup.terms`."""
+    total = 0.0
+    for row in range(len(encoded)):
+        if reasons[row] != INTERRUPTED:
+            target = target_of(now, now_rows, discount, later, later_rows, reasons, row)
+            error = target - _value(weights, encoded, row, actions[row])
+            _credit(ledger, encoded, row, actions[row], error, 1.0)
+            total += error
+    return total
+
+
+@kernel
+def credit_shares(
+    ledger: Floats, encoded: Array, actions: Integers, shares: Floats, errors: Floats
+) -> None:
+    """Note a share of each copy's error against its earlier decisions, indexed [slot, copy]."""
+    for slot in range(len(shares)):
+        rows = encoded[slot]
+        for copy in range(len(errors)):
+            if shares[slot, copy]:
+                _credit(ledger, rows, copy, actions[slot, copy], errors[copy], shares[slot, copy])
 
 
 @kernel
@@ -96,7 +124,11 @@ def _settle(
     stays at 1 while a value is still travelling and falls as 1/n once errors are noise. The history
     counts the rows seen at such changes, and has the sign of the last error.
     """
-    total, rows, history = ledger[index, action, 0], ledger[index, action, 1], ledger[index, action, 2]
+    total, rows, history = (
+        ledger[index, action, 0],
+        ledger[index, action, 1],
+        ledger[index, action, 2],
+    )
     if rows == 0:
         return
     ledger[index, action, 0] = ledger[index, action, 1] = 0.0
@@ -105,5 +137,7 @@ def _settle(
         alpha = scale * weight / (weight + abs(history))
         if total != 0:
             turned = total * history < 0
-            ledger[index, action, 2] = math.copysign(max(abs(history) + rows * turned, 1e-300), total)
+            ledger[index, action, 2] = math.copysign(
+                max(abs(history) + rows * turned, 1e-300), total
+            )
     weights[index, action] += alpha * (total / max(rows, 1.0) if pooled else total)

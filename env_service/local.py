@@ -5,9 +5,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from env_service.service import Service
+from stepwire.allocator import keep_large_buffers
 from stepwire.v1 import environment_pb2 as pb
 
-_WORTH_A_THREAD = 1024  # copies; below this, handing a step to another core costs more than it saves
+_WORTH_A_THREAD = 16384  # copies; fewer are stepped sooner than another core can wake
 
 
 class LocalTransport(Service):
@@ -15,6 +16,7 @@ class LocalTransport(Service):
 
     def __init__(self) -> None:
         super().__init__({})
+        keep_large_buffers()
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="environment")
 
     def link(self, session_id: str, copies: int) -> "LocalLink":

@@ -18,6 +18,8 @@ from stepwire.validation import Fields
 
 BUILT_IN = {
     "gridworld": "env_service.envs.gridworld:Gridworld",
+    "mdp": "env_service.envs.mdp:Mdp",
+    "plane": "env_service.envs.plane:Plane",
     "ads": "env_service.envs.ads:Ads",
     "robot": "env_service.envs.robot:Robot",
 }

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 
 from stepwire import limits
+from stepwire.allocator import keep_large_buffers
 from stepwire.errors import InvalidInputError
 
 _PING_MS = 4000
@@ -42,12 +43,14 @@ def split_address(address: str) -> tuple[str, int]:
 
 def open_channel(address: str) -> grpc.Channel:
     split_address(address)
+    keep_large_buffers()
     return grpc.insecure_channel(f"dns:///{address}", list((_BOTH_ENDS | _CLIENT).items()))
 
 
 def bind_server(address: str, threads: int) -> tuple[grpc.Server, str]:
     """A server that is not yet started, and its address. Port 0 picks a free port."""
     host, _ = split_address(address)
+    keep_large_buffers()
     server = grpc.server(
         ThreadPoolExecutor(threads, thread_name_prefix="call"),
         options=list((_BOTH_ENDS | _SERVER).items()),

@@ -11,6 +11,9 @@ import numpy as np
 
 from stepwire.arrays import Array, Integers
 
+BLOCK = 2048
+"""Copies that a kernel with several passes takes at a time, so that they stay in the cache."""
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

@@ -124,7 +124,7 @@ class ServedVectorEnv(VectorEnv[Any, Any, Any]):
             for copy, action in zip(overrides.copies, applied, strict=True):
                 self._add_info(infos, {"applied_action": action}, copy)
         terminated, truncated = reasons & TERMINATED != 0, reasons & (TRUNCATED | INTERRUPTED) != 0
-        return observations, self._session.rget(), terminated, truncated, infos
+        return observations, self._session.rget().array(), terminated, truncated, infos
 
     def close_extras(self, **_: Any) -> None:
         self._release()

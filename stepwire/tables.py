@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
@@ -85,6 +86,13 @@ class Sheet:
                 if any(cells[width:]):
                     raise self.file.error("this row has more cells than the header", line)
                 yield Row(self, line, cells)
+
+    def refuse_near_misses(self, optional: Sequence[str]) -> None:
+        """Other columns are ignored, so a misspelt optional one would be silently lost."""
+        for name in set(optional) - set(self.columns):
+            near = [key for key in self.columns if len(key) > 2 and name.startswith(key)]
+            for key in near or get_close_matches(name, self.columns, cutoff=0.7):
+                raise self.file.error(f"should the column {key!r} be {name!r}?", self._header)
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         text = io.StringIO(self._text, newline="")

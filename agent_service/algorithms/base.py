@@ -6,9 +6,9 @@ from typing import ClassVar
 from agent_service.exploration import Exploration
 from agent_service.problem import Problem
 from agent_service.settings import Settings
-from agent_service.step import States, Step
+from agent_service.step import Numbers, States, Step
 from agent_service.values import Values
-from stepwire.arrays import Array, Floats, Integers
+from stepwire.arrays import Array, Integers
 from stepwire.randomness import Stream
 
 
@@ -34,12 +34,12 @@ class Algorithm:
         """The action that each copy takes."""
         return self.exploration.choose(self.values.of(states))
 
-    def target(self, step: Step) -> Floats:
+    def target(self, step: Step) -> Numbers:
         """For each copy, the number that Q(state, action) should move towards."""
         raise NotImplementedError(f"{type(self).__name__} needs a target method")
 
-    def update(self, step: Step) -> Floats:
-        """Learn from a step, and give each copy's error."""
+    def update(self, step: Step) -> float:
+        """Learn from a step, and give the mean error."""
         return self.values.move(step, self.target(step))
 
     def start_over(self) -> None:

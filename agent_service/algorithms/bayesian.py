@@ -50,10 +50,15 @@ class Bayesian(Algorithm):
         hopes = self.settings.confidence * unit * self.deviations(spreads.shape) * spreads
         return (self.values.of(states).table + hopes).argmax(axis=1)
 
-    def update(self, step: Step) -> Floats:
+    def update(self, step: Step) -> float:
         columns = self.values.features.of(step.states), step.actions, step.rewards
-        real = [np.delete(x, step.interrupted, 0) for x in columns] if len(step.interrupted) else columns
-        return _absorb(self.values.weights, self.covariances, self._noise, self._binary, *real)
+        real = (
+            [np.delete(x, step.interrupted, 0) for x in columns]
+            if len(step.interrupted)
+            else columns
+        )
+        belief = self.values.weights, self.covariances, self._noise
+        return _absorb(*belief, self._binary, *real).sum() / step.copies
 
 
 _PRIOR = 2.0  # the prior variance of all the features' joint effect, and below, of the constant

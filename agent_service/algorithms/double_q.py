@@ -2,7 +2,7 @@
 
 from agent_service.algorithms.base import Algorithm
 from agent_service.step import States, Step
-from stepwire.arrays import Array, Floats, Integers
+from stepwire.arrays import Array, Integers
 from stepwire.randomness import random_bits
 
 
@@ -19,7 +19,7 @@ class DoubleQ(Algorithm):
         one, other = self.values.of(states), self.other.of(states)
         return self.exploration.choose(one._replace(table=(one.table + other.table) / 2))
 
-    def update(self, step: Step) -> Floats:
+    def update(self, step: Step) -> float:
         heads = random_bits(self.stream, 1)[0] & 1
         learner, judge = (self.values, self.other) if heads else (self.other, self.values)
         picks = learner.of(step.after).greedy()

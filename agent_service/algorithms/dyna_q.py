@@ -8,6 +8,7 @@ from agent_service.features import Table
 from agent_service.step import States, Step
 from stepwire.arrays import Floats, Integers
 from stepwire.compiled import kernel, where
+from stepwire.lookup import Lookup
 from stepwire.outcome import TERMINATED, Endings
 from stepwire.randomness import Stream, below, random_bits
 
@@ -21,13 +22,13 @@ class DynaQ(QLearning):
     def __post_init__(self) -> None:
         self.model = LearnedModel(self.values.features, self.problem.actions.count)
 
-    def update(self, step: Step) -> Floats:
-        errors = super().update(step)
+    def update(self, step: Step) -> float:
+        error = super().update(step)
         transitions = self.model.transitions(step)
         count(self.model.counts, *transitions)
         if len(transitions.pairs):
             super().update(self._imagined(len(transitions.pairs) * self.settings.planning, step))
-        return errors
+        return error
 
     def _imagined(self, size: int, real: Step) -> Step:
         table = self.values.features
@@ -40,7 +41,7 @@ class DynaQ(QLearning):
             after.masks = table.known_masks(successors)
         if len(ended := where(final)):
             after.endings = Endings(ended, np.full(len(ended), TERMINATED, np.uint8))
-        step = Step(states, actions, rewards, after)
+        step = Step(states, actions, Lookup(rewards), after)
         step.discount = real.discount
         return step
 

@@ -1,13 +1,12 @@
 """Expected SARSA (van Seijen, van Hasselt, Whiteson and Wiering, 2009)."""
 
 from agent_service.algorithms.base import Algorithm
-from agent_service.step import Step
-from stepwire.arrays import Floats
+from agent_service.step import Numbers, Step
 
 
 class ExpectedSarsa(Algorithm):
     """The target is r + gamma * the mean of Q(s', .) under the exploring policy."""
 
-    def target(self, step: Step) -> Floats:
+    def target(self, step: Step) -> Numbers:
         values = self.values.of(step.after)
         return step.backup(values.mean(self.exploration.chances(values.table)))

@@ -37,7 +37,11 @@ class Experience:
     def add(self, step: Step, features: Features) -> None:
         now = slice(self.written % self.span, None, self.span)
         encoded, actions, rewards, sequels = self.rows
-        encoded[now], actions[now], rewards[now] = features.of(step.states), step.actions, step.rewards
+        encoded[now], actions[now], rewards[now] = (
+            features.of(step.states),
+            step.actions,
+            step.rewards,
+        )
         sequels[now] = GOING
         if step.endings:
             sequels[now][step.ended] = BROKEN

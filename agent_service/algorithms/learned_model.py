@@ -85,7 +85,10 @@ def count(counts: Counts, pairs: Integers, rewards: Floats, successors: Integers
             edge, used[0] = used[0], used[0] + 1
             edges[edge, PAIR], edges[edge, SUCCESSOR] = pair, successor
             edges[edge, NEXT_OF_PAIR], counts.first_of_pair[pair] = counts.first_of_pair[pair], edge
-            edges[edge, NEXT_INTO], counts.first_into[successor] = counts.first_into[successor], edge
+            edges[edge, NEXT_INTO], counts.first_into[successor] = (
+                counts.first_into[successor],
+                edge,
+            )
         edges[edge, COUNT] += 1
 
 

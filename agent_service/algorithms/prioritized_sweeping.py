@@ -49,14 +49,14 @@ class PrioritizedSweeping(Algorithm):
             ActionValues(np.where(untried & (table > -np.inf), np.inf, table))
         )
 
-    def update(self, step: Step) -> Floats:
+    def update(self, step: Step) -> float:
         pairs, rewards, successors = transitions = self.model.transitions(step)
         counts, q = self.model.counts, self.values.weights
         allowed = None if step.states.masks is None else self._allowed
         planner = q, allowed, self.passed, self.queue, counts, step.discount
-        errors = _average_in(*planner, pairs, rewards, successors)
+        error = _average_in(*planner, pairs, rewards, successors)
         self.backups += _sweep(*planner, len(transitions.pairs) * self.settings.planning)
-        return errors
+        return error
 
 
 @inlined
@@ -69,7 +69,9 @@ def _worth(q: Floats, allowed: Flags | None, state: int) -> float:
 
 
 @inlined
-def _requeue(q: Floats, allowed: Flags | None, passed: Floats, queue: heap.Heap, state: int) -> None:
+def _requeue(
+    q: Floats, allowed: Flags | None, passed: Floats, queue: heap.Heap, state: int
+) -> None:
     change = abs(_worth(q, allowed, state) - passed[state])
     if change > _NEGLIGIBLE * abs(passed[state]):
         heap.raise_to(queue, state, change)
@@ -79,16 +81,17 @@ def _requeue(q: Floats, allowed: Flags | None, passed: Floats, queue: heap.Heap,
 def _average_in(
     q: Floats, allowed: Flags | None, passed: Floats, queue: heap.Heap, counts: Counts,
     discount: float, pairs: Integers, rewards: Floats, successors: Integers,
-) -> Floats:  # fmt: skip
-    errors = np.empty(len(pairs))
+) -> float:  # fmt: skip
+    total = 0.0
     for i, pair in enumerate(pairs):
         count(counts, pairs[i : i + 1], rewards[i : i + 1], successors[i : i + 1])
         state, action = divmod(pair, q.shape[1])
         future = 0.0 if successors[i] == FINAL else discount * passed[successors[i]]
-        errors[i] = rewards[i] + future - q[state, action]
-        q[state, action] += errors[i] / counts.visits[pair]
+        error = rewards[i] + future - q[state, action]
+        q[state, action] += error / counts.visits[pair]
+        total += error
         _requeue(q, allowed, passed, queue, state)
-    return errors
+    return total / max(len(pairs), 1)
 
 
 @kernel

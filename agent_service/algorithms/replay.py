@@ -6,7 +6,7 @@ from agent_service.action_values import largest
 from agent_service.algorithms.base import Algorithm
 from agent_service.algorithms.experience import BROKEN, FINAL, Experience, Rows
 from agent_service.features.base import feature, width
-from agent_service.step import NOBODY, Step
+from agent_service.step import Step
 from agent_service.weights import fill_values
 from stepwire.arrays import Flags, Floats
 from stepwire.compiled import inlined, kernel
@@ -30,16 +30,16 @@ class Replay(Algorithm):
         self.experience: dict[int, Experience] = {}
         self._owed = 0
 
-    def update(self, step: Step) -> Floats:
+    def update(self, step: Step) -> float:
         session, features = step.states.session, self.values.features
         if session not in self.experience:
             steps = self.settings.steps // self.settings.sessions
             self.experience[session] = Experience(step, features, steps)
         self.experience[session].add(step, features)
-        self._owed += self.settings.planning * len(step.rewards)
+        self._owed += self.settings.planning * step.copies
         self._replay(self.experience[session], self._owed // _STRETCH)
         self._owed %= _STRETCH
-        return NOBODY
+        return 0.0
 
     def start_over(self) -> None:
         for kept in self.experience.values():

@@ -1,8 +1,8 @@
 """SARSA (Rummery and Niranjan, 1994)."""
 
 from agent_service.algorithms.base import Algorithm
-from agent_service.step import States, Step
-from stepwire.arrays import Floats, Integers
+from agent_service.step import Numbers, States, Step
+from stepwire.arrays import Integers
 from stepwire.outcome import patched
 
 
@@ -16,7 +16,7 @@ class Sarsa(Algorithm):
         promised = self._promised.pop(states.session, None)
         return super().select(states) if promised is None else promised
 
-    def target(self, step: Step) -> Floats:
+    def target(self, step: Step) -> Numbers:
         values = self.values.of(step.after)
         actions = promised = self.exploration.choose(values)
         if step.after is not step.following:  # a new episode needs a choice of its own

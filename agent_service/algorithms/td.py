@@ -7,7 +7,7 @@ from agent_service.algorithms.base import Algorithm
 from agent_service.exploration import sample
 from agent_service.state_tables import read_policy
 from agent_service.step import States, Step
-from stepwire.arrays import Array, Floats, Integers
+from stepwire.arrays import Array, Integers
 from stepwire.errors import InvalidInputError
 from stepwire.files import File
 
@@ -35,7 +35,7 @@ class TemporalDifference(Algorithm):
             return sample(ActionValues(self.chances[rows]), self.stream)
         return sample(ActionValues(self.chances, rows), self.stream)
 
-    def update(self, step: Step) -> Floats:
+    def update(self, step: Step) -> float:
         next_values = self.values.of(States(step.after.observations)).best()
         return self.values.move(step, step.backup(next_values))
 

@@ -6,7 +6,9 @@ from agent_service.algorithms.bayesian import Bayesian
 from stepwire.arrays import Floats
 from stepwire.randomness import random_bits
 
-_TEMPERING = 0.5  # a belief sampled at its full width explores more than pays (Chapelle and Li, 2011)
+_TEMPERING = (
+    0.5  # a belief sampled at its full width explores more than pays (Chapelle and Li, 2011)
+)
 
 
 class ThompsonSampling(Bayesian):

@@ -28,7 +28,7 @@ class Traced(Algorithm):
     def cut(self, step: Step, shares: Floats) -> None:
         """Zero the columns of any copies whose past should not share in this step's error."""
 
-    def update(self, step: Step) -> Floats:
+    def update(self, step: Step) -> float:
         session, encoded = step.states.session, self.values.features.of(step.states)
         if session not in self._traces:
             self._traces[session], self._turns[session] = self._blank(encoded, step), 0
@@ -37,9 +37,9 @@ class Traced(Algorithm):
         self.cut(step, trace.shares)
         np.multiply(trace.shares, self._fade, out=trace.shares)
         trace.encoded[slot], trace.actions[slot], trace.shares[slot] = encoded, step.actions, 1
-        errors = self.values.move(step, self.target(step), trace)
+        error = self.values.move(step, self.target(step), trace)
         trace.shares[:, step.ended] = 0
-        return errors
+        return error
 
     def start_over(self) -> None:
         self._traces.clear()

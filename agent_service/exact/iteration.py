@@ -57,7 +57,9 @@ def _first_policy(process: Process, discount: float) -> tuple[Integers, Integers
     exit_costs = costs[exits] / np.where(resting[exits], 1e-3, process.ends[exits])
     tails = np.concatenate([np.full(len(exits), end), moves.col, states + pairs], dtype=np.int32)
     heads = np.concatenate([states + exits, states + moves.row, pairs // choices], dtype=np.int32)
-    lengths = np.concatenate([exit_costs, costs[moves.row] / moves.data, np.full(len(pairs), 1e-300)])
+    lengths = np.concatenate(
+        [exit_costs, costs[moves.row] / moves.data, np.full(len(pairs), 1e-300)]
+    )
     graph = sparse.csr_array((lengths, (tails, heads)), shape=(end + 1, end + 1))
     distances, through = csgraph.dijkstra(graph, indices=end, return_predecessors=True)
     found = through[:states] >= 0

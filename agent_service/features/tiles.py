@@ -16,7 +16,9 @@ from stepwire.compiled import kernel
 _NUMBERS_EACH = 4
 _TILES_ACROSS = 2, 12
 _SLOT_BITS = 12
-_OUTGROWN = 1.5  # tiles are resized when the range seen is this many times the one they were cut for
+_OUTGROWN = (
+    1.5  # tiles are resized when the range seen is this many times the one they were cut for
+)
 _MIXERS = np.array([0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F], np.uint32)
 
 

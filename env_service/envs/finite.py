@@ -10,11 +10,11 @@ from env_service.envs.alias import build_slots, draw
 from env_service.world import Copies, World
 from stepwire import limits
 from stepwire.arrays import Batch, Flags, Integers, index_type
-from stepwire.compiled import gather, kernel, where
+from stepwire.compiled import BLOCK, gather, kernel, where
 from stepwire.description import Description
 from stepwire.errors import LimitError
 from stepwire.model import Model
-from stepwire.outcome import TRUNCATED, Endings, Info, Outcome
+from stepwire.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
 from stepwire.randomness import Stream, new_stream, random_bits
 
 
@@ -77,7 +77,7 @@ class FiniteCopies(Copies):
         self._stream = new_stream(None)
         self._states = np.zeros(count, index_type(world.model().states))
         self._levels = np.zeros(count, index_type(len(world.levels)))
-        self._ages = np.zeros(count, np.uint32)
+        self._ages = np.zeros(count, index_type(world.description.time_limit + 1))
         self._everyone = np.arange(count, dtype=np.uint32)
 
     def reset(self, seed: int | None, options: Info) -> Outcome:
@@ -88,9 +88,9 @@ class FiniteCopies(Copies):
 
     def step(self, actions: Batch) -> Outcome:
         world, states = self._world, self._states
-        words = _transit(world.slots, world.width, self._actions, states, actions[0], self._stream)
-        limit = world.description.time_limit
-        reasons = _unpack(words, world.state_bits, limit, states, self._levels, self._ages)
+        table = world.slots, world.width, self._actions, world.state_bits
+        copies = states, self._levels, self._ages
+        reasons = _step(*table, world.description.time_limit, *copies, actions[0], self._stream)
         endings = None
         if len(ended := where(reasons)):
             finals = self._restart(ended)
@@ -103,6 +103,20 @@ class FiniteCopies(Copies):
 
     def _masks(self, states: Integers) -> Flags | None:
         return None if self._world.masks is None else self._world.masks.take(states, axis=0)
+
+
+@kernel
+def _step(
+    slots: Integers, width: int, choices: int, state_bits: int, limit: int,
+    states: Integers, levels: Integers, ages: Integers, actions: Integers, stream: Stream,
+) -> Integers:  # fmt: skip
+    """Move each copy on, and give the reason why its episode ended, or 0."""
+    reasons = np.empty(len(states), np.uint8)
+    for first in range(0, len(states), BLOCK):
+        at = slice(first, first + BLOCK)
+        words = _transit(slots, width, choices, states[at], actions[at], stream)
+        _unpack(words, state_bits, limit, states[at], levels[at], ages[at], reasons[at])
+    return reasons
 
 
 @kernel
@@ -120,19 +134,16 @@ def _transit(
 
 @kernel
 def _unpack(
-    words: Integers, state_bits: int, limit: int, states: Integers, levels: Integers, ages: Integers
-) -> Integers:
-    """Move each copy on, and give the reason why its episode ended, or 0."""
-    reasons = np.empty(len(words), np.uint8)
-    last_age = np.uint32(limit if limit else 0xFFFFFFFF)
-    ageing = np.uint32(limit > 0)
+    words: Integers, state_bits: int, limit: int,
+    states: Integers, levels: Integers, ages: Integers, reasons: Integers,
+) -> None:  # fmt: skip
     for i in range(len(words)):
-        word = np.uint64(words[i])
-        states[i] = (word >> np.uint64(1)) & np.uint64((1 << state_bits) - 1)
-        levels[i] = word >> np.uint64(state_bits + 1)
-        ages[i] += ageing
-        reasons[i] = np.uint8(word & np.uint64(1)) | np.uint8(ages[i] >= last_age) * TRUNCATED
-    return reasons
+        states[i] = (np.uint64(words[i]) >> np.uint64(1)) & np.uint64((1 << state_bits) - 1)
+        levels[i] = np.uint64(words[i]) >> np.uint64(state_bits + 1)
+    for i in range(len(words)):
+        ages[i] += limit > 0
+        late = np.uint32(ages[i]) >= np.uint32(max(limit, 1))
+        reasons[i] = np.uint8(words[i] & np.uint8(TERMINATED)) | late * TRUNCATED
 
 
 @kernel

@@ -28,13 +28,16 @@ class Floor:
         distance = ndimage.distance_transform_edt(np.pad(~blocked, 1))
         return cls((distance - 0.5).astype(np.float32), resolution)
 
-    def largest_region(self, radius: float) -> Integers:
-        """The [y, x] of each cell in the largest region that a disc of `radius` cells can roam."""
+    def open_cells(self, radius: float, margin: float) -> Integers:
+        """The [y, x] of the cells where a disc has `margin` to spare, in the largest region that
+        it can roam.
+        """
         labels, count = ndimage.label(self.clearance > radius)
-        if not count:
-            raise InvalidInputError("there is no room on this map for the robot")
-        largest = np.bincount(labels.ravel())[1:].argmax() + 1
-        return np.argwhere(labels == largest).astype(np.int32)
+        sizes = np.bincount(labels[self.clearance > radius + margin], minlength=count + 1)
+        if not sizes.any():
+            raise InvalidInputError("there is no room on this map for the robot to move")
+        roomy = (labels == sizes.argmax()) & (self.clearance > radius + margin)
+        return np.argwhere(roomy).astype(np.int32)
 
 
 @inlined

@@ -45,7 +45,7 @@ class Robot(World):
     def __init__(self, options: RobotOptions, floor: Floor | None = None) -> None:
         self.options, self.floor = options, floor or furnished_room()
         self.radius, self.stride = RADIUS / self.floor.resolution, STRIDE / self.floor.resolution
-        self.starts = self.floor.largest_region(self.radius)
+        self.starts = self.floor.open_cells(self.radius, self.stride)
         self.sonar = Sonar(self.floor, self.radius + RANGE / self.floor.resolution)
         self.description = Description(
             spaces.MultiBinary(SECTORS),

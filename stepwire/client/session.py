@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from stepwire.arrays import Batch, Floats
+from stepwire.arrays import Batch
 from stepwire.client.transport import Transport
-from stepwire.compiled import gather
 from stepwire.errors import EnvironmentFailedError, InvalidInputError, NotReadyError, StepwireError
+from stepwire.lookup import Lookup
 from stepwire.outcome import Outcome
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import write_batch
@@ -77,12 +77,12 @@ class Session:
                 endings.observations = [x if everyone else x[endings.copies] for x in acted_on]
         return self._outcome
 
-    def rget(self) -> Floats:
+    def rget(self) -> Lookup:
         """Wait for the step in flight, and give the rewards that it earned."""
         rewards = self.get().rewards
         if rewards is None:
             raise NotReadyError("there are no rewards before a step")
-        return gather(self._levels, rewards) if len(self._levels) else rewards.astype(float)
+        return Lookup(self._levels, rewards) if len(self._levels) else Lookup(rewards.astype(float))
 
     def close(self) -> None:
         """Free the session. If the service cannot be told, it does so when the lease ends."""

@@ -1,0 +1,18 @@
+"""Keeps large buffers in the process between steps."""
+
+import ctypes
+import platform
+from functools import cache
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
+
+
+@cache
+def keep_large_buffers() -> None:
+    """By default glibc gives a freed message back to the kernel, and faults it in again for the
+    next step. That costs a third of the rate of a wide batch or a camera frame.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_MMAP_THRESHOLD, 16 << 20)
+        libc.mallopt(_TRIM_THRESHOLD, 64 << 20)
