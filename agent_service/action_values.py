@@ -23,9 +23,13 @@ class ActionValues(NamedTuple):
     def copies(self) -> int:
         return len(self.table if self.rows is None else self.rows)
 
+    def by_copy(self, by_row: Floats) -> Lookup:
+        """One number for each row of `table`, as one for each copy."""
+        return Lookup(by_row, self.rows)
+
     def best(self) -> Lookup:
         """max Q(s, .)"""
-        return Lookup(_largest(self.table), self.rows)
+        return self.by_copy(_largest(self.table))
 
     def greedy(self) -> Integers:
         """argmax Q(s, .); the first, if several tie."""
@@ -38,7 +42,7 @@ class ActionValues(NamedTuple):
 
     def mean(self, chances: Floats) -> Lookup:
         """The expected value, given each action's chance in each row of `table`."""
-        return Lookup(_expected(self.table, chances), self.rows)
+        return self.by_copy(_expected(self.table, chances))
 
 
 @inlined

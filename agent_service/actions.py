@@ -65,7 +65,7 @@ def _grid(inputs: Inputs, levels: int | None) -> Array:
         grid = np.vstack([centre, np.where(alone, low, centre), np.where(alone, high, centre)])
     elif count > MAX_CHOICES:
         raise InvalidInputError(
-            f"the action space has {count:,} choices, and a learner compares {MAX_CHOICES:,} at most"
+            f"the action space has {count:,} choices, and the limit is {MAX_CHOICES:,}"
         )
     else:
         strides = count // np.cumprod(sizes(chosen))

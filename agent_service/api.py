@@ -45,7 +45,7 @@ def train(
     with ExitStack() as stack:
         services = [
             stack.enter_context(Service.connect(address, in_process=in_process, patience=patience))
-            for address in addresses or [None]
+            for address in addresses or [""]
         ]
         options, problem = _pose(services[0], env, options, given, given.action_levels)
         for other in services[1:]:
@@ -81,7 +81,7 @@ def evaluate(
     seed: int | None = None,
     timeout: float = TIMEOUT_SECONDS,
 ) -> dict[str, Any]:
-    """Score a run's policy. `options` change the run's own; with another `env` they replace them."""
+    """Score a run's policy. `options` change the run's own, unless `env` names another."""
     run = run if isinstance(run, Run) else Run.open(run)
     name = env or run.environment
     with Service.connect(at, in_process=in_process) as service:

@@ -131,7 +131,7 @@ def solve(
         return _print(report.solution_lines(solution))
     policy = solution.policy.reshape(len(solution.values), -1).T.tolist()
     by_steps_left = [[None if action < 0 else action for action in row] for row in policy]
-    facts = {
+    facts: dict[str, Any] = {
         "objective": solution.problem.objective,
         "start_value": solution.start_value,
         "values": [None if math.isnan(value) else value for value in solution.values.tolist()],

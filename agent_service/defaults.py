@@ -10,7 +10,7 @@ from typing import Any
 from agent_service.algorithms import Algorithm, find_algorithm
 from agent_service.features.inputs import Inputs
 from agent_service.problem import Problem
-from agent_service.settings import Settings
+from agent_service.settings import Plan, Settings
 from stepwire.description import Description
 from stepwire.errors import InvalidInputError
 
@@ -26,7 +26,7 @@ def step_seconds(description: Description) -> float:
     return description.step_seconds or 1e-4
 
 
-def complete(settings: Settings, problem: Problem, services: int = 1) -> Settings:
+def complete(settings: Settings, problem: Problem, services: int = 1) -> Plan:
     """The same settings, with nothing left open. `services` is how many share the sessions."""
     features = settings.features or _features(settings, problem)
     rows = _table_rows(problem) if features == "table" else None
@@ -35,19 +35,18 @@ def complete(settings: Settings, problem: Problem, services: int = 1) -> Setting
     _check(name, algorithm, features, settings, problem)
     steps = settings.steps or _steps(settings, problem, algorithm.plans, features, rows)
     copies, sessions = _batch(settings, problem, algorithm.plans, steps, rows, services)
-    return settings.model_copy(
-        update={
-            "objective": problem.objective,
-            "gamma": problem.discount,
-            "horizon": problem.horizon,
-            "features": features,
-            "algorithm": name,
-            "steps": steps,
-            "copies": copies,
-            "sessions": sessions,
-            **_exploration(settings, features, algorithm.plans),
-        }
-    )
+    derived = {
+        "objective": problem.objective,
+        "gamma": problem.discount,
+        "horizon": problem.horizon,
+        "features": features,
+        "algorithm": name,
+        "steps": steps,
+        "copies": copies,
+        "sessions": sessions,
+        **_exploration(settings, features, algorithm.plans),
+    }
+    return Plan.parse(settings.model_dump() | derived, "setting")
 
 
 def _table_rows(problem: Problem) -> int | None:

@@ -122,7 +122,7 @@ def _epsilon_choose(
 def _stray(actions: Integers, choices: int, threshold: np.uint64, stream: Stream) -> None:
     """One draw serves twice: below the threshold it explores, and its place there picks how."""
     bits = random_bits(stream, len(actions))
-    stretch = np.uint64(choices * 2.0**32 / max(threshold, 1))
+    stretch = np.uint64(choices * 2.0**32 / max(int(threshold), 1))
     for copy in range(len(actions)):
         wild = (np.uint64(bits[copy]) * stretch) >> np.uint64(32)
         actions[copy] = wild if bits[copy] < threshold else np.uint64(actions[copy])

@@ -18,9 +18,9 @@ def export_policy(policy: Policy, folder: Path) -> list[Path]:
     if policy.chances is not None:
         values, chances = _fresh(folder, "values.csv", "policy.csv")
         write_numbers(values, names.states, ["value"], policy.weights)
-        known = policy.chances.any(axis=1)
-        states = [state for state, kept in zip(names.states, known, strict=True) if kept]
-        write_numbers(chances, list(map(str, states)), names.actions, policy.chances[known])
+        known = np.flatnonzero(policy.chances.any(axis=1))
+        states = [str(names.states[row]) for row in known]
+        write_numbers(chances, states, names.actions, policy.chances[known])
         return [values, chances]
     q, actions = _fresh(folder, "q.csv", "policy.csv")
     allowed = np.where(table.known_masks(np.arange(table.size)), policy.weights, -np.inf)

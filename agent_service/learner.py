@@ -10,7 +10,7 @@ from agent_service.exploration import EpsilonGreedy, Softmax
 from agent_service.features import Table, make_features
 from agent_service.problem import Problem
 from agent_service.schedules import Clock, Schedule
-from agent_service.settings import Settings
+from agent_service.settings import Plan
 from agent_service.state_tables import read_action_values
 from agent_service.step import States, Step
 from agent_service.tracing import TracedValues
@@ -24,9 +24,9 @@ from stepwire.randomness import new_stream
 
 
 class Learner:
-    """`settings` must be complete. Whoever runs the learner moves its `clock`."""
+    """Whoever runs the learner moves its `clock`."""
 
-    def __init__(self, problem: Problem, settings: Settings) -> None:
+    def __init__(self, problem: Problem, settings: Plan) -> None:
         self._problem, self._settings = problem, settings
         self.clock = Clock()
         self.gain = 0.0

@@ -9,7 +9,7 @@ from agent_service.action_values import ActionValues
 from agent_service.exploration import sample
 from agent_service.features import Table, make_features
 from agent_service.problem import Problem
-from agent_service.settings import Settings
+from agent_service.settings import Plan
 from agent_service.step import States
 from agent_service.values import Values
 from stepwire.arrays import Array, Floats, Integers
@@ -20,7 +20,7 @@ from stepwire.randomness import new_stream
 class Policy:
     """Takes the action of highest value. A `td` run's policy is the one that it was given."""
 
-    def __init__(self, problem: Problem, settings: Settings, arrays: Mapping[str, Array]) -> None:
+    def __init__(self, problem: Problem, settings: Plan, arrays: Mapping[str, Array]) -> None:
         """Raises ValueError or KeyError if the arrays do not fit the problem and settings."""
         self.problem, actions = problem, problem.actions.count
         self.features = make_features(problem.observations, actions, settings)

@@ -9,7 +9,7 @@ import numpy as np
 from agent_service.exact.solution import Solution
 from agent_service.policy import Policy
 from agent_service.runs import Run
-from agent_service.settings import Settings
+from agent_service.settings import Plan
 from agent_service.step import States
 from stepwire.arrays import Floats, Integers
 from stepwire.description import Description
@@ -32,7 +32,7 @@ def quantity(number: float) -> str:
     return f"{number:.3g}"
 
 
-def describe_plan(settings: Settings) -> str:
+def describe_plan(settings: Plan) -> str:
     copies = f"{settings.copies:,} {'copy' if settings.copies == 1 else 'copies'}"
     goal = (
         f"discount {settings.gamma:g}" if settings.objective == "discounted" else settings.objective
@@ -84,7 +84,7 @@ def policy_lines(policy: Policy) -> Iterator[str]:
     if policy.chances is None:
         yield from _arrows(problem.description, values.greedy())
     else:
-        yield from _numbers(grid, values.best())
+        yield from _numbers(grid, values.best().array())
     yield ""
 
 

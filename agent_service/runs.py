@@ -19,7 +19,7 @@ from google.protobuf import json_format
 from agent_service.curve import Point
 from agent_service.policy import Policy
 from agent_service.problem import Problem
-from agent_service.settings import Settings
+from agent_service.settings import Plan
 from stepwire.arrays import Array
 from stepwire.description import Description
 from stepwire.errors import InvalidInputError, NotFoundError
@@ -38,7 +38,7 @@ class Run:
     environment: str
     options: dict[str, Any]
     at: list[str]
-    settings: Settings
+    settings: Plan
     description: Description
     status: str = "running"
     """running, finished, interrupted or failed."""
@@ -82,7 +82,7 @@ class Run:
             return cls(
                 path,
                 options=record["options"] | files,
-                settings=Settings.parse(record["settings"], "setting"),
+                settings=Plan.parse(record["settings"], "setting"),
                 description=decode_description(message),
                 **{key: record[key] for key in _SUMMARY},
             )

@@ -7,6 +7,7 @@ from pydantic import Field
 from stepwire.validation import Fields
 
 Objective = Literal["discounted", "total", "finite-horizon", "average"]
+FeatureKind = Literal["table", "bins", "linear", "tiles"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(ge=1)]
@@ -60,7 +61,7 @@ class Settings(Goal):
     random_starts: bool = False
     """Train from random states, where the environment can. Scores still use the true start."""
 
-    features: Literal["table", "bins", "linear", "tiles"] | None = None
+    features: FeatureKind | None = None
     """Default: a table if states can be counted, linear for one-step problems, else tiles."""
     bins: Annotated[str, Field(pattern=r"^[1-9]\d*(, ?[1-9]\d*)*$")] = "10"
     """Bins for each continuous number: one count for all, or a list such as 100,100,360."""
@@ -79,3 +80,15 @@ class Settings(Goal):
     """For td: a CSV file of each state's action, or of its probability for each action."""
     trace: bool = False
     """Print each update with its numbers."""
+
+
+class Plan(Settings):
+    """Settings with nothing left open. A run stores these, so later defaults cannot change it."""
+
+    objective: Objective
+    gamma: Share
+    algorithm: str
+    features: FeatureKind
+    steps: Count
+    copies: Count
+    sessions: Count

@@ -14,7 +14,7 @@ from agent_service.feed import Feed
 from agent_service.learner import Learner
 from agent_service.problem import Problem
 from agent_service.runs import Run
-from agent_service.settings import Settings
+from agent_service.settings import Plan
 from agent_service.step import States, Step
 from stepwire.arrays import Integers
 from stepwire.client.service import Options, Service
@@ -26,7 +26,7 @@ Watcher = Callable[["Training", Step], None]
 class Training:
     """The loop's agent while learning. It passes each step to the learner and to the watchers."""
 
-    def __init__(self, problem: Problem, settings: Settings, watchers: Sequence[Watcher]) -> None:
+    def __init__(self, problem: Problem, settings: Plan, watchers: Sequence[Watcher]) -> None:
         self.problem, self.settings, self._watchers = problem, settings, watchers
         self.learner = Learner(problem, settings)
         self.curve = Curve(settings.steps)

@@ -109,8 +109,8 @@ def settle(
     else:
         for row in range(len(encoded)):
             for k in range(width(encoded)):
-                index = feature(encoded, row, k)[0]
-                _settle(weights, ledger, index, actions[row], alpha, scale, pooled)
+                used = int(feature(encoded, row, k)[0])
+                _settle(weights, ledger, used, actions[row], alpha, scale, pooled)
 
 
 @inlined

@@ -1,12 +1,10 @@
 """A private service: it prints its address, then serves until its standard input closes."""
 
-import logging
 import os
 import sys
 
 from env_service.server import Server
 
-logging.disable()  # the parent reports each failure, once
 server = Server(listen="127.0.0.1:0")
 print(server.address, flush=True)
 os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # environments may print

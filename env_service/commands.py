@@ -1,6 +1,5 @@
 """`stepwire serve`."""
 
-import logging
 from typing import Annotated
 
 from cyclopts import Parameter, validators
@@ -31,5 +30,4 @@ def serve(
         if name in factories:
             raise InvalidInputError(f"two environments are named {name!r}")
         factories[name] = plugins.load(target)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     server.serve(factories, listen, max_sessions)

@@ -5,6 +5,7 @@ import logging
 from stepwire.errors import EnvironmentFailedError
 
 log = logging.getLogger("stepwire")
+log.addHandler(logging.NullHandler())  # silent unless the program sets up logging
 
 
 def environment_failure(name: str, doing: str, error: BaseException) -> EnvironmentFailedError:

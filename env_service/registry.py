@@ -63,7 +63,7 @@ class Registry:
         return self._entries[name]
 
     def world(self, name: str, options: Mapping[str, Any]) -> World:
-        """The world with these options. Recent ones are kept, since a large map is slow to build."""
+        """The world with these options. Recent ones are kept, since a large map builds slowly."""
         entry = self.entry(name)
         parsed = entry.options.parse(options, f"{name} option")
         with self._building.setdefault(name, threading.Lock()):

@@ -1,5 +1,6 @@
 """The environment service on a port, with health checks and reflection."""
 
+import logging
 import signal
 import sys
 import threading
@@ -64,6 +65,7 @@ def serve(
 
     `environments` maps a name to a callable that returns a `gymnasium.Env` or `VectorEnv`.
     """
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Server(environments, listen, max_sessions) as server, suppress(KeyboardInterrupt):

@@ -3,7 +3,7 @@
 import threading
 
 from env_service.failures import environment_failure, log
-from env_service.world import World
+from env_service.world import Copies, World
 from stepwire import limits
 from stepwire.errors import InvalidInputError, LimitError, NotFoundError, NotReadyError
 from stepwire.v1 import environment_pb2 as pb
@@ -14,6 +14,8 @@ from stepwire.wire.values import decode_map
 
 
 class Session:
+    _copies: Copies
+
     def __init__(self, world: World, request: pb.Open) -> None:
         self.name, self.description = request.environment.name, world.description
         _check_copies(self.name, world, request.copies)

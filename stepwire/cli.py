@@ -3,8 +3,9 @@
 import os
 import signal
 import sys
+from typing import Any
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsError, Parameter
 
 from stepwire.errors import InvalidInputError, StepwireError
 
@@ -19,19 +20,33 @@ COMMANDS = {
 
 
 def main() -> None:
-    app = App(
-        name="stepwire",
-        help="Reinforcement learning over a wire.",
+    app = new_app(name="stepwire", help="Reinforcement learning over a wire.")
+    for position, (name, (target, summary)) in enumerate(COMMANDS.items()):
+        app.command(target, name=name, help=summary, sort_key=position)
+    run(app)
+
+
+def new_app(**keywords: Any) -> App:
+    return App(
         help_format="plaintext",
         default_parameter=Parameter(negative=()),
         suppress_keyboard_interrupt=False,
+        exit_on_error=False,
+        print_error=False,
+        **keywords,
     )
-    for position, (name, (target, summary)) in enumerate(COMMANDS.items()):
-        app.command(target, name=name, help=summary, sort_key=position)
+
+
+def run(app: App) -> None:
+    """A user's mistake ends with one line and status 2, and any other known failure with 1."""
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its failures are reported as our errors
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
+    except CycloptsError as error:
+        from stepwire.validation import explain  # pydantic is slow to import
+
+        _fail(f"error: {explain(error.__cause__, 'setting') or error}", error, 2)
     except KeyboardInterrupt as interrupt:
         _fail("interrupted", interrupt, 130)
     except BrokenPipeError:

@@ -69,10 +69,12 @@ class Sheet:
     def __init__(self, file: File, required: Sequence[str]) -> None:
         self.file, self._text = file, file.text()
         nearest: list[str] = []
-        for self.separator in _SEPARATORS:
-            for self._header, cells in islice(self._records(), _HEADER_WITHIN):
+        for separator in _SEPARATORS:
+            self.separator = separator
+            for line, cells in islice(self._records(), _HEADER_WITHIN):
                 keys = [column_key(cell) for cell in cells]
                 if set(required) <= set(keys) and sum(map(bool, keys)) > 1:
+                    self._header = line
                     self.columns = self._index(keys)
                     return
                 nearest = max(nearest, [key for key in required if key in keys], key=len)

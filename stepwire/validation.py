@@ -28,10 +28,15 @@ class Fields(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            problem = error.errors()[0]
-            cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
-            if problem["loc"]:
-                name = str(problem["loc"][0])
-                given = f"={values[name]!r:.100}" if name in values else ""
-                cause = f"{kind} {name}{given}: {cause}"
-            raise InvalidInputError(cause) from None
+            raise InvalidInputError(explain(error, kind)) from None
+
+
+def explain(error: BaseException | None, kind: str) -> str:
+    """The first problem in a pydantic error, as one line. Any other error gives ""."""
+    if not isinstance(error, ValidationError):
+        return ""
+    problem = error.errors()[0]
+    cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    if not problem["loc"]:
+        return cause
+    return f"{kind} {problem['loc'][0]}={problem['input']!r:.100}: {cause}"

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from agent_service.exploration import Exploration
 from agent_service.problem import Problem
-from agent_service.settings import Settings
+from agent_service.settings import Plan
 from agent_service.step import Numbers, States, Step
 from agent_service.values import Values
 from stepwire.arrays import Array, Integers
@@ -19,7 +19,7 @@ class Algorithm:
     values: Values
     exploration: Exploration
     stream: Stream
-    settings: Settings
+    settings: Plan
     problem: Problem
 
     suits: ClassVar[tuple[str, ...]] = "table", "bins", "linear", "tiles"
@@ -29,6 +29,11 @@ class Algorithm:
 
     def __post_init__(self) -> None:
         """Set up whatever the algorithm keeps between steps."""
+
+    @property
+    def progress(self) -> float:
+        """How far the run has come, from 0 to 1."""
+        return self.exploration.schedule.clock.progress
 
     def select(self, states: States) -> Integers:
         """The action that each copy takes."""

@@ -9,15 +9,22 @@ from agent_service.algorithms.base import Algorithm
 from agent_service.memory import check_bytes
 from agent_service.step import States, Step
 from stepwire.arrays import Array, Floats, Integers
-from stepwire.compiled import kernel
+from stepwire.compiled import inlined, kernel
 from stepwire.errors import InvalidInputError
+
+_FEATURES_PRIOR = 4.0  # the variance of all the features' joint effect on an action's value
+_CONSTANT_PRIOR = 0.15  # the variance of an action's constant, about the level that all share
+_NODES, _MASSES = np.polynomial.hermite_e.hermegauss(12)
+
+_SURPRISE, _SEEN, _CERTAINTY = range(3)
 
 
 class Bayesian(Algorithm):
     """Each step is a Kalman update of the chosen action's belief.
 
     Where the environment declares rewards of 0 and 1, the weights give the log-odds of a 1, and
-    the update is linearised about its mean. Otherwise they give the reward itself.
+    every step also informs a level that all actions share. Otherwise they give the reward itself.
+    Exploration narrows to nothing as the budget runs out, since what it finds has less time to pay.
     """
 
     suits = ("linear",)
@@ -33,7 +40,7 @@ class Bayesian(Algorithm):
         check_bytes(8 * size * size * actions, "the beliefs", "use q-learning")
         self._binary = set(self.problem.description.reward_levels) == {0, 1}
         self.covariances = np.zeros((size, size, actions))
-        self._noise = np.zeros(2)  # the sum of squared surprises, and their number
+        self.totals = np.zeros(3)
 
     @abstractmethod
     def deviations(self, shape: tuple[int, ...]) -> Floats | float:
@@ -41,49 +48,45 @@ class Bayesian(Algorithm):
 
     def select(self, states: States) -> Integers:
         features = self.values.features
-        if not self.covariances[0, 0, 0]:
-            prior = np.full(features.size, _PRIOR / max(features.energy - 1, 1e-9))
-            prior[0] = _PRIOR_BIAS
+        if not self.covariances[0, 0, 0]:  # only now is the features' scale known
+            prior = np.full(features.size, _FEATURES_PRIOR / max(features.energy - 1, 0.1))
+            prior[0] = _CONSTANT_PRIOR if self._binary else _FEATURES_PRIOR
             self.covariances[:] = np.diag(prior)[:, :, None]
         spreads = _spreads(self.covariances, features.of(states))
-        unit = 1 if self._binary else math.sqrt((self._noise[0] or 1) / (self._noise[1] or 1))
-        hopes = self.settings.confidence * unit * self.deviations(spreads.shape) * spreads
-        return (self.values.of(states).table + hopes).argmax(axis=1)
+        noise = 1 if self._binary else (self.totals[_SURPRISE] or 1) / (self.totals[_SEEN] or 1)
+        width = self.settings.confidence * math.sqrt(noise) * (1 - self.progress)
+        hopes = self.values.of(states).table + width * self.deviations(spreads.shape) * spreads
+        return hopes.argmax(axis=1)
 
     def update(self, step: Step) -> float:
-        columns = self.values.features.of(step.states), step.actions, step.rewards
-        real = (
-            [np.delete(x, step.interrupted, 0) for x in columns]
-            if len(step.interrupted)
-            else columns
-        )
-        belief = self.values.weights, self.covariances, self._noise
-        return _absorb(*belief, self._binary, *real).sum() / step.copies
-
-
-_PRIOR = 2.0  # the prior variance of all the features' joint effect, and below, of the constant
-_PRIOR_BIAS = 4.0
+        columns: list[Array] = [self.values.features.of(step.states), step.actions, step.rewards]
+        if len(step.interrupted):
+            columns = [np.delete(column, step.interrupted, axis=0) for column in columns]
+        _absorb(self.values.weights, self.covariances, self.totals, self._binary, *columns)
+        return 0.0
 
 
 @kernel
 def _spreads(covariances: Floats, encoded: Array) -> Floats:
-    """sqrt(f' C f) for each copy and action, as one product of matrices."""
-    size = encoded.shape[1]
-    squares = np.empty((len(encoded), size * size))
+    """sqrt(f' C f), for each copy and action."""
+    size, _, actions = covariances.shape
+    variances = np.zeros((len(encoded), actions))
     for i in range(len(encoded)):
         for j in range(size):
-            for k in range(size):
-                squares[i, j * size + k] = encoded[i, j] * encoded[i, k]
-    return np.sqrt(np.maximum(squares @ covariances.reshape(size * size, -1), 0))
+            for k in range(j + 1):
+                product = encoded[i, j] * encoded[i, k] * (1.0 if j == k else 2.0)
+                for action in range(actions):
+                    variances[i, action] += product * covariances[j, k, action]
+    return np.sqrt(np.maximum(variances, 0))
 
 
 @kernel
 def _absorb(
-    weights: Floats, covariances: Floats, noise: Floats, binary: bool,
+    weights: Floats, covariances: Floats, totals: Floats, binary: bool,
     encoded: Array, actions: Integers, rewards: Floats,
-) -> Floats:  # fmt: skip
+) -> None:  # fmt: skip
     size = encoded.shape[1]
-    errors, gain = np.empty(len(rewards)), np.empty(size)
+    gain = np.empty(size)
     for i, action in enumerate(actions):
         mean = variance = 0.0
         for j in range(size):
@@ -92,14 +95,28 @@ def _absorb(
                 gain[j] += covariances[j, k, action] * encoded[i, k]
             mean += weights[j, action] * encoded[i, j]
             variance += gain[j] * encoded[i, j]
-        precision = 1.0
-        if binary:  # the logistic, flattened by the belief's own spread (MacKay, 1992)
-            mean = 1 / (1 + math.exp(-mean / math.sqrt(1 + math.pi * variance / 8)))
-            precision = mean * (1 - mean)
-        errors[i], shrink = rewards[i] - mean, 1 / (1 + precision * variance)
-        noise[0], noise[1] = noise[0] + errors[i] ** 2 * shrink, noise[1] + 1
+        if binary:
+            pull, shrink = _logistic_evidence(mean, variance, rewards[i])
+            totals[_CERTAINTY] += shrink
+            weights[0] += pull / (totals[_CERTAINTY] + 0.1)
+        else:
+            pull, shrink = (rewards[i] - mean) / (1 + variance), 1 / (1 + variance)
+            totals[_SURPRISE] += pull * pull / shrink
+            totals[_SEEN] += 1
         for j in range(size):
-            weights[j, action] += shrink * errors[i] * gain[j]
+            weights[j, action] += pull * gain[j]
             for k in range(size):
-                covariances[j, k, action] -= shrink * precision * gain[j] * gain[k]
-    return errors
+                covariances[j, k, action] -= shrink * gain[j] * gain[k]
+
+
+@inlined
+def _logistic_evidence(mean: float, variance: float, reward: float) -> tuple[float, float]:
+    """How a 0 or a 1 moves the log-odds' mean, per unit of variance, and shrinks their variance,
+    per unit squared. The moments come from Gauss-Hermite quadrature (assumed-density filtering).
+    """
+    spread, total, first, second = math.sqrt(max(variance, 1e-12)), 1e-300, 0.0, 0.0
+    for k, node in enumerate(_NODES):
+        mass = _MASSES[k] / (1 + math.exp((1 - 2 * reward) * (mean + spread * node)))
+        total, first, second = total + mass, first + mass * node, second + mass * node**2
+    shift = first / total
+    return shift / spread, max(1 - second / total + shift**2, 0.0) / spread**2

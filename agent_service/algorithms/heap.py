@@ -43,7 +43,8 @@ def pop(heap: Heap) -> int:
         return -1
     first, last, at = order[1], order[order[0]], 1
     order[0] -= 1
-    while (child := 2 * at) <= order[0]:
+    while 2 * at <= order[0]:
+        child = 2 * at
         if child < order[0] and priorities[order[child + 1]] > priorities[order[child]]:
             child += 1
         if priorities[order[child]] <= priorities[last]:

@@ -1,4 +1,4 @@
-"""Prioritized sweeping (Moore and Atkeson, 1993), by small backups (van Seijen and Sutton, 2013)."""
+"""Prioritized sweeping (Moore and Atkeson, 1993)."""
 
 import numpy as np
 
@@ -26,7 +26,8 @@ class PrioritizedSweeping(Algorithm):
     """Keeps Q equal to the learned model's expected r + gamma * V(s'), and needs no step size.
 
     `passed` is each state's value as its predecessors last heard it. The states whose values have
-    moved most since then pass the change on first. Actions not yet tried are tried first.
+    moved most since then pass the change on first, by small backups (van Seijen and Sutton,
+    2013). Actions not yet tried are tried first.
     """
 
     suits = "table", "bins"
@@ -42,8 +43,8 @@ class PrioritizedSweeping(Algorithm):
 
     def select(self, states: States) -> Integers:
         rows = self.values.features.of(states)
-        table = self.values.of(states)
-        table = table.table if table.rows is None else table.table[rows]
+        values = self.values.of(states)
+        table = values.table if values.rows is None else values.table[rows]
         untried = self.model.counts.visits.reshape(self._allowed.shape)[rows] == 0
         return self.exploration.choose(
             ActionValues(np.where(untried & (table > -np.inf), np.inf, table))
@@ -102,7 +103,8 @@ def _sweep(
     """Pass on the changes of up to `budget` states, and count the action values that moved."""
     edges, backups = counts.edges, 0
     for _ in range(budget):
-        if (state := heap.pop(queue)) < 0:
+        state = heap.pop(queue)
+        if state < 0:
             break
         worth = _worth(q, allowed, state)
         change, passed[state] = discount * (worth - passed[state]), worth

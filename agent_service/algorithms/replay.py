@@ -49,8 +49,8 @@ class Replay(Algorithm):
             self._replay(kept, _RELEARNING * rows // _STRETCH)
 
     def _replay(self, kept: Experience, stretches: int) -> None:
-        values, progress = self.values, self.exploration.schedule.clock.progress
-        default = (0.2 - 0.18 * progress) / values.features.energy
+        values = self.values
+        default = (0.2 - 0.18 * self.progress) / values.features.energy
         alpha = values.alpha.now() if values.alpha else default
         rule = alpha, self.problem.discount, self.settings.lambda_
         ring = kept.rows, kept.masks, kept.span, kept.written

@@ -6,14 +6,10 @@ from agent_service.algorithms.bayesian import Bayesian
 from stepwire.arrays import Floats
 from stepwire.randomness import random_bits
 
-_TEMPERING = (
-    0.5  # a belief sampled at its full width explores more than pays (Chapelle and Li, 2011)
-)
-
 
 class ThompsonSampling(Bayesian):
     """Draws each action's value from its belief, and takes the best draw."""
 
     def deviations(self, shape: tuple[int, ...]) -> Floats:
         bits = random_bits(self.stream, shape[0] * shape[1]).reshape(shape)
-        return _TEMPERING * ndtri((bits + 0.5) * 2.0**-32)
+        return ndtri((bits + 0.5) * 2.0**-32)

@@ -47,5 +47,5 @@ class Traced(Algorithm):
     def _blank(self, encoded: Array, step: Step) -> Eligible:
         needed = self._length * (encoded.nbytes + 16 * len(encoded))
         check_bytes(needed, "keeping the traces", "use fewer copies or a smaller lambda")
-        like = encoded, step.actions, step.rewards
+        like: tuple[Array, ...] = encoded, step.actions, step.rewards
         return Eligible(*(np.zeros((self._length, *x.shape), x.dtype) for x in like))

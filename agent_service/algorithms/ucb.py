@@ -7,4 +7,4 @@ class UpperConfidenceBound(Bayesian):
     """Takes the action that could plausibly be best: the highest mean plus its uncertainty."""
 
     def deviations(self, shape: tuple[int, ...]) -> float:
-        return 1.0
+        return 2.5

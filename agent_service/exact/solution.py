@@ -58,11 +58,11 @@ def _iterate(process: Process, problem: Problem) -> tuple[Floats, Integers]:
         )
     except UnboundedError as error:
         names = problem.description.state_names
+        state = names[error.state] if names else error.state
         cause = "collect rewards" if error.sign > 0 else "only pay costs"
         raise InvalidInputError(
-            f"the total reward is unbounded: from state {names[error.state] if names else error.state}"
-            f" a policy can {cause} for ever. Use a gamma below 1, or the objective average or "
-            "finite-horizon"
+            f"the total reward is unbounded: from state {state} a policy can {cause} for ever. "
+            "Use a gamma below 1, or the objective average or finite-horizon"
         ) from None
 
 

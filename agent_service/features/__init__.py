@@ -17,7 +17,8 @@ def make_features(observations: Layout, actions: int, settings: Settings) -> Fea
         case "linear":
             return Linear(inputs)
         case "tiles":
-            return Tiles(inputs, actions, settings.tilings, settings.seed)
+            trust_bounds = settings.algorithm != "replay"
+            return Tiles(inputs, actions, settings.tilings, settings.seed, trust_bounds)
         case "bins":
             return Table(inputs, actions, [int(count) for count in settings.bins.split(",")])
         case _:

@@ -15,7 +15,7 @@ from stepwire.errors import InvalidInputError
 
 
 class Table(Features):
-    """A number with no usable bounds is squashed into -1 to 1, as x / (1 + |x|), and then binned."""
+    """A number with no usable bounds is binned as x / (1 + |x|), from -1 to 1."""
 
     def __init__(self, inputs: Inputs, actions: int, bins: Sequence[int] | None = None) -> None:
         self._inputs = inputs
@@ -65,7 +65,7 @@ def _index(numbers: Array, bounded: Flags, low: Floats, scales: Floats, counts: 
     for i in range(len(numbers)):
         row = 0
         for d in range(len(counts)):
-            x = np.float64(numbers[i, d])
+            x = 1.0 * numbers[i, d]
             if not bounded[d]:
                 x = math.copysign(1 - 1 / (1 + abs(x)), x)
             row = row * counts[d] + int(min(max((x - low[d]) * scales[d], 0.0), counts[d] - 1.0))

@@ -14,7 +14,7 @@ from stepwire.arrays import Array, Batch, Floats, Integers
 from stepwire.compiled import kernel
 
 _NUMBERS_EACH = 4
-_TILES_ACROSS = 2, 12
+_COARSEST, _FINEST = 2, 12  # tiles across a range
 _SLOT_BITS = 12
 _OUTGROWN = (
     1.5  # tiles are resized when the range seen is this many times the one they were cut for
@@ -23,9 +23,15 @@ _MIXERS = np.array([0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F], np.uint32)
 
 
 class Tiles(Features):
-    """A number's range is its declared bounds or, where those are absent or absurd, what is seen."""
+    """A number's range is what has been seen of it, and tiles are cut again as that grows.
 
-    def __init__(self, inputs: Inputs, actions: int, tilings: int, seed: int) -> None:
+    Cutting again loses the weights. With `trust_bounds`, for learners that cannot win them back
+    from stored experience, a number that has sensible bounds takes those as its range.
+    """
+
+    def __init__(
+        self, inputs: Inputs, actions: int, tilings: int, seed: int, trust_bounds: bool
+    ) -> None:
         self._inputs = inputs
         self.size = tilings << _SLOT_BITS
         check_fits(self.size, actions)
@@ -33,11 +39,12 @@ class Tiles(Features):
         # By place and then tiling: which number it reads, its tiles across the range, its shift.
         picks = [random.choice(inputs.size, each, replace=False) for _ in range(tilings)]
         self._picks = np.array(picks, np.uint32).T.copy()
-        self._across = np.exp(random.uniform(*np.log(_TILES_ACROSS), (each, tilings)))
+        self._across = _COARSEST * (_FINEST / _COARSEST) ** random.random((each, tilings))
         self._shifts = random.random((each, tilings))
-        self._seen = np.where(inputs.bounded, [inputs.low, inputs.high], [[np.inf], [-np.inf]])
-        self._range = np.where(inputs.bounded, self._seen, 0.0)
-        self._watching = not inputs.bounded.all()
+        known = inputs.bounded if trust_bounds else inputs.categorical
+        self._seen = np.where(known, [inputs.low, inputs.high], [[np.inf], [-np.inf]])
+        self._range = np.where(known, self._seen, 0.0)
+        self._watching = not known.all()
         self._cut()
 
     def encode(self, observations: Batch) -> Array:

@@ -12,7 +12,7 @@ from stepwire.compiled import inlined, kernel
 
 @kernel
 def build_slots(bounds: Integers, chances: Floats, outcomes: Integers, width: int) -> Integers:
-    """Slots for each distribution `d`, which spans `bounds[d]` up to `bounds[d + 1]` (Vose, 1991)."""
+    """Slots for each distribution `d`, from `bounds[d]` up to `bounds[d + 1]` (Vose, 1991)."""
     slots = np.zeros((len(bounds) - 1, width, 3), outcomes.dtype)
     shares = np.empty(width)
     short, over = np.empty(width, np.int64), np.empty(width, np.int64)

@@ -37,7 +37,7 @@ class FiniteWorld(World):
         # An outcome is one word: from the top, its reward's level, its state, and a terminal bit.
         self.levels = np.unique(model.rewards)
         self.state_bits = max(model.states - 1, 1).bit_length()
-        word = np.uint32 if len(self.levels) << self.state_bits + 1 <= 1 << 32 else np.uint64
+        word: Any = np.uint32 if len(self.levels) << self.state_bits + 1 <= 1 << 32 else np.uint64
         outcomes = self.levels.searchsorted(model.rewards).astype(word) << word(self.state_bits)
         outcomes = (outcomes | model.successors) << word(1) | model.terminal
         slots = build_slots(model.bounds, model.probabilities, outcomes, self.width)
@@ -123,7 +123,7 @@ def _step(
 def _transit(
     slots: Integers, width: int, choices: int, states: Integers, actions: Integers, stream: Stream
 ) -> Integers:
-    """Draw each copy's outcome. Look-ups have a pass to themselves, so that their misses overlap."""
+    """Draw each copy's outcome. Look-ups have a pass to themselves, so their misses overlap."""
     bits = random_bits(stream, len(states))
     words = np.empty(len(states), slots.dtype)
     for i in range(len(states)):

@@ -33,7 +33,10 @@ def queue() -> Iterator[Transition]:
         busy = servers - free + served
         for freed, next_pays in product(range(busy + 1), payments):
             chance = math.comb(busy, freed) * release**freed * (1 - release) ** (busy - freed)
-            state, after = f"{free} free pays {pays}", f"{servers - busy + freed} free pays {next_pays}"
+            state, after = (
+                f"{free} free pays {pays}",
+                f"{servers - busy + freed} free pays {next_pays}",
+            )
             yield Transition(state, action, after, served * pays, chance / len(payments))
 
 

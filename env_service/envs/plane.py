@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from env_service.world import Copies, TimeLimit, World
-from stepwire.arrays import Array, Batch, Floats, Integers
+from stepwire.arrays import Array, Batch, Integers
 from stepwire.compiled import inlined, kernel, where
 from stepwire.description import Description
 from stepwire.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
@@ -94,7 +94,7 @@ def _place(poses: Array, copies: Integers, anywhere: bool, stream: Stream) -> No
 
 @kernel
 def _move(
-    poses: Floats, ages: Integers, limit: int, actions: Integers, stream: Stream
+    poses: Array, ages: Integers, limit: int, actions: Integers, stream: Stream
 ) -> tuple[Integers, Integers]:
     levels, reasons = np.empty(len(poses), np.uint8), np.empty(len(poses), np.uint8)
     for i in range(len(poses)):
@@ -103,8 +103,8 @@ def _move(
         heading = poses[i, 2] + turn + WOBBLE * (2 * uniform(stream) - 1)
         poses[i, 2] = heading - 360 * np.floor(heading / 360)
         angle = np.float32(math.radians(heading))
-        x = np.float32(poses[i, 0] + STRIDE * math.cos(angle))
-        y = np.float32(poses[i, 1] + STRIDE * math.sin(angle))
+        x = float(np.float32(poses[i, 0] + STRIDE * math.cos(angle)))
+        y = float(np.float32(poses[i, 1] + STRIDE * math.sin(angle)))
         levels[i] = _FREE
         if _cell(x, y) != _WALL:
             poses[i, 0], poses[i, 1], levels[i] = x, y, _cell(x, y)

@@ -48,7 +48,7 @@ def _decode(message: pb.Space) -> Space:
     match message.WhichOneof("kind"):
         case "discrete":
             one = message.discrete
-            return spaces.Discrete(one.n, start=one.start, dtype=DTYPES.get(one.type, int))  # type: ignore[arg-type]
+            return spaces.Discrete(one.n, start=one.start, dtype=DTYPES.get(one.type, int))
         case "box":
             low, high = _decode_bound(message.box.low), _decode_bound(message.box.high)
             return spaces.Box(low, high, low.shape, low.dtype.type)

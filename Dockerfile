@@ -1,0 +1,26 @@
+# One image runs either service. BASE_IMAGE needs Python 3.11 or later, with venv.
+ARG BASE_IMAGE=python:3.12-slim
+
+FROM ${BASE_IMAGE} AS build
+RUN python3 -m venv /opt/stepwire
+ENV PATH=/opt/stepwire/bin:$PATH PIP_NO_CACHE_DIR=1
+WORKDIR /source
+# The dependencies get a layer of their own, which an edit to the source leaves alone.
+COPY pyproject.toml ./
+RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
+    | pip install --quiet --requirement /dev/stdin
+COPY . ./
+RUN pip install --quiet --no-deps .
+
+FROM ${BASE_IMAGE}
+COPY --from=build /opt/stepwire /opt/stepwire
+ENV PATH=/opt/stepwire/bin:$PATH NUMBA_CACHE_DIR=/var/cache/stepwire PYTHONUNBUFFERED=1
+# A volume takes its owner from the mount point in the image.
+RUN useradd --uid 10001 --create-home stepwire \
+    && install --directory --owner stepwire /data /var/cache/stepwire
+USER stepwire
+WORKDIR /data
+# Compile the kernels now, so that containers start warm.
+RUN cd /tmp && python -m agent_service.demo --warm-up && rm -r runs
+ENTRYPOINT ["stepwire"]
+CMD ["--help"]
