@@ -18,7 +18,7 @@ def export_policy(policy: Policy, folder: Path) -> list[Path]:
     if policy.chances is not None:
         values, chances = _fresh(folder, "values.csv", "policy.csv")
         write_numbers(values, names.states, ["value"], policy.weights)
-        known = np.flatnonzero(policy.chances.any(axis=1))
+        known = np.flatnonzero(policy.chances.any(axis=1)).tolist()
         states = [str(names.states[row]) for row in known]
         write_numbers(chances, states, names.actions, policy.chances[known])
         return [values, chances]

@@ -72,7 +72,7 @@ class Settings(Goal):
 
     lambda_: Share = 0.8
     """The decay of eligibility traces, and of replay's returns."""
-    planning: Annotated[int, Field(ge=1, le=100_000)] = 16
+    planning: Annotated[int, Field(ge=1, le=100_000)] = 32
     """Planned or replayed updates for each real step."""
     confidence: Positive = 1.0
     """Scales the uncertainty that ucb and thompson explore by."""

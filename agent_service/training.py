@@ -1,5 +1,6 @@
 """One training run: the loop, with the books kept around it."""
 
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from agent_service import loop
+from agent_service import interrupts, loop
 from agent_service.curve import Curve
 from agent_service.divergence import DivergedError, Guard
 from agent_service.feed import Feed
@@ -31,6 +32,8 @@ class Training:
         self.learner = Learner(problem, settings)
         self.curve = Curve(settings.steps)
         self._guard = Guard(self.learner, problem)
+        self.stop = threading.Event()
+        """Set this to end the run after the steps in flight."""
         self._first_reward_at: int | None = None
         self._started: float | None = None
 
@@ -51,7 +54,7 @@ class Training:
             watcher(self, step)
 
     def done(self) -> bool:
-        return self.curve.steps >= self.curve.budget
+        return self.curve.steps >= self.curve.budget or self.stop.is_set()
 
     def open_feeds(
         self, services: Sequence[Service], name: str, options: Options, stack: ExitStack, **how: Any
@@ -71,7 +74,8 @@ class Training:
         """Learn until the budget is spent. However that ends, save what was learned."""
         arrays = None
         try:
-            loop.run(feeds, self, self.done)
+            with interrupts.deferred(self.stop):
+                loop.run(feeds, self, self.done)
             self._guard.finish()
             run.status = "finished"
         except BaseException as error:

@@ -79,21 +79,23 @@ class Faulty(gymnasium.Env):
 class Nested(gymnasium.Env):
     """Every kind of space, and nested info. Its observations are random and its episodes short."""
 
-    def __init__(self):
+    def __init__(self, dial=70_000):
         self.observation_space = spaces.Dict(
             arm=spaces.Tuple([spaces.Box(-np.inf, np.inf, (2, 2)), spaces.Discrete(300, start=-5)]),
             bumpers=spaces.MultiBinary([2, 3]),
-            dials=spaces.MultiDiscrete([3, 70_000]),
+            dials=spaces.MultiDiscrete([3, dial]),
             far=spaces.Box(-3.4e38, 3.4e38, (1,), np.float64),
         )
         self.action_space = spaces.Dict(push=spaces.Box(-1, 1, (2,)), grip=spaces.Discrete(2))
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
+        self.age = 0
         return self.look(), {"start": {"attempt": int(self.np_random.integers(9))}}
 
     def step(self, action):
-        terminated, truncated = self.np_random.random(2) < 0.2
+        terminated, truncated = self.np_random.random(2) < 0.2 * (self.age > 0)
+        self.age += 1
         info = {"motor": {"heat": np.float32(action["push"][0]), "load": action["push"] * 2}}
         return self.look(), action["grip"] / 3, terminated, truncated, info | {"mode": "auto"}
 
@@ -162,7 +164,8 @@ class Camera(gymnasium.Env):
 
 
 def _vector(mode):
-    return gymnasium.vector.SyncVectorEnv([Corridor] * 4, autoreset_mode=mode)
+    corridor = lambda: gymnasium.wrappers.TransformReward(Corridor(), np.ndarray.item)  # noqa: E731
+    return gymnasium.vector.SyncVectorEnv([corridor] * 4, autoreset_mode=mode)
 
 
 def next_step():

@@ -1,8 +1,11 @@
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 import agent_service
+import stepwire
+from agent_service.step import States
 from env_service.registry import Registry
 from stepwire.files import File
 from tests import reference
@@ -39,3 +42,15 @@ def write_random_map(side, path="random.txt", seed=0):
     cells[0, 0], cells[-1, -1] = "S", "G"
     Path(path).write_text("\n".join(map("".join, cells)))
     return path
+
+
+def wins_on_the_plane(policy, episodes=2000):
+    """The share of episodes that end at the +1."""
+    going, wins = np.ones(episodes, bool), 0
+    with closing(stepwire.make_vec("plane", episodes)) as envs:
+        observations, _ = envs.reset(seed=1)
+        while going.any():
+            observations, rewards, *ends, _ = envs.step(policy.select(States([observations])))
+            wins += (going & (rewards == 1)).sum()
+            going &= ~np.logical_or(*ends)
+    return wins / episodes

@@ -74,8 +74,8 @@ def test_any_finite_observation_indexes_a_real_weight(numbers, kind):
 
 @pytest.mark.parametrize("features", ["tiles", "linear"])
 def test_nested_spaces_are_learned_and_the_policy_speaks_their_terms(address, features):
-    policy = train("Nested", at=address, features=features, steps=3000, gamma=0).policy
-    env = custom.Nested()
+    policy = train("Nested", {"dial": 9}, at=address, features=features, steps=3000, gamma=0).policy
+    env = custom.Nested(9)
     actions = [policy(env.reset(seed=seed)[0]) for seed in range(50)]
     assert all(action in env.action_space for action in actions)
     assert np.mean([action["grip"] for action in actions]) > 0.8

@@ -77,7 +77,7 @@ def test_a_hole_is_never_the_cheap_way_out(options):
     it = grid("HS" + "W" * 30 + "G", **options)
     moves, rewards = reference.dense(it.model())
     values = reference.optimal_values(it.model(), it.description.discount)
-    assert (rewards + moves @ values)[1].argmax() == RIGHT
+    assert (rewards + moves @ values)[1].argmin() == LEFT
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,8 @@ class Algorithm:
     stream: Stream
     settings: Plan
     problem: Problem
+    planned: int = 0
+    """The updates made from a model or from stored steps."""
 
     suits: ClassVar[tuple[str, ...]] = "table", "bins", "linear", "tiles"
     """The features that it works with."""

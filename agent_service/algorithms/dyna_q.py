@@ -26,8 +26,9 @@ class DynaQ(QLearning):
         error = super().update(step)
         transitions = self.model.transitions(step)
         count(self.model.counts, *transitions)
-        if len(transitions.pairs):
-            super().update(self._imagined(len(transitions.pairs) * self.settings.planning, step))
+        if size := len(transitions.pairs) * self.settings.planning:
+            super().update(self._imagined(size, step))
+            self.planned += size
         return error
 
     def _imagined(self, size: int, real: Step) -> Step:

@@ -39,7 +39,6 @@ class PrioritizedSweeping(Algorithm):
         self.model = LearnedModel(self.values.features, self.problem.actions.count)
         self.passed = self.values.weights.max(axis=1)
         self.queue = heap.empty(len(self.passed))
-        self.backups = 0
 
     def select(self, states: States) -> Integers:
         rows = self.values.features.of(states)
@@ -56,7 +55,7 @@ class PrioritizedSweeping(Algorithm):
         allowed = None if step.states.masks is None else self._allowed
         planner = q, allowed, self.passed, self.queue, counts, step.discount
         error = _average_in(*planner, pairs, rewards, successors)
-        self.backups += _sweep(*planner, len(transitions.pairs) * self.settings.planning)
+        self.planned += _sweep(*planner, len(transitions.pairs) * self.settings.planning)
         return error
 
 

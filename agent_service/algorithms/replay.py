@@ -14,7 +14,7 @@ from stepwire.randomness import Stream, uniform
 
 _STRETCH = 32  # steps replayed in a row
 _GAP = 0.5  # the advantage-learning term
-_RELEARNING = 8  # passes over the experience, after the features change
+_RELEARNING = 24  # passes over the experience, after the features change
 
 
 class Replay(Algorithm):
@@ -54,17 +54,20 @@ class Replay(Algorithm):
         alpha = values.alpha.now() if values.alpha else default
         rule = alpha, self.problem.discount, self.settings.lambda_
         ring = kept.rows, kept.masks, kept.span, kept.written
-        _replay(values.weights, *ring, *rule, stretches, self.stream)
+        self.planned += _replay(values.weights, *ring, *rule, stretches, self.stream)
 
 
 @kernel
 def _replay(
     weights: Floats, rows: Rows, masks: Flags | None, span: int, written: int,
     alpha: float, discount: float, decay: float, stretches: int, stream: Stream,
-) -> None:  # fmt: skip
-    """Stretches may overhang either end of the ring, so that every step is replayed as often."""
+) -> int:  # fmt: skip
+    """Gives the number of updates. Stretches may overhang either end of the ring, so that every
+    step is replayed as often.
+    """
     encoded, actions, rewards, sequels = rows
     oldest, q = max(written - span, 0), np.empty((1, weights.shape[1]))
+    updates = 0
     for _ in range(stretches):
         base = int(uniform(stream) * (len(rewards) // span)) * span
         end = oldest + 1 + int(uniform(stream) * (written - oldest + _STRETCH - 1))
@@ -87,7 +90,8 @@ def _replay(
                 index, strength = feature(encoded, row, k)
                 weights[index, action] += change * strength
                 q[0, action] += change * strength * strength
-            best_next = largest(q, 0)
+            best_next, updates = largest(q, 0), updates + 1
+    return updates
 
 
 @inlined

@@ -1,0 +1,1 @@
+"""Each module's `run` measures one thing, beside its peer where it has one."""

@@ -1,0 +1,25 @@
+"""python -m benchmarks [NAME]...: run these benchmarks, or all. Prints Markdown tables."""
+
+import sys
+from contextlib import chdir
+from importlib import import_module
+from tempfile import TemporaryDirectory
+
+NAMES = ["headline", "startup", "worlds", "bandits", "algorithms", "features"]
+
+
+def main() -> None:
+    chosen = sys.argv[1:] or NAMES
+    if strangers := set(chosen) - set(NAMES):
+        sys.exit(f"no benchmark is named {strangers.pop()}; choose from {', '.join(NAMES)}")
+    for name in chosen:
+        benchmark = import_module(f"benchmarks.{name}")
+        print(f"\n## {name}\n\n{benchmark.__doc__}\n")
+        with TemporaryDirectory() as folder, chdir(folder):
+            for number, row in enumerate(benchmark.run()):
+                print("|", " | ".join(map(str, row)), "|", flush=True)
+                if not number:
+                    print("|---" * len(row) + "|")
+
+
+main()

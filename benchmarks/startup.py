@@ -1,0 +1,28 @@
+"""Whole commands, from start to exit."""
+
+import os
+from pathlib import Path
+from unittest.mock import patch
+
+from benchmarks.harness import STEPWIRE, Table, measure, median
+from tests.helpers import write_random_map
+
+
+def run() -> Table:
+    yield "command", "seconds", "peak MB"
+    write_random_map(500, "500x500.txt")
+    for command in (
+        "--help",
+        "train gridworld",
+        "solve gridworld --set map=500x500.txt",
+        "solve gridworld --set map=500x500.txt --set slip=0.2",
+    ):
+        costs = median(lambda command=command: measure(STEPWIRE, *command.split())[1], "wall")
+        yield f"`stepwire {command}`", f"{costs['wall']:.2f}", f"{costs['megabytes']:.0f}"
+    with patch.dict(os.environ, NUMBA_CACHE_DIR=str(Path("empty").resolve())):
+        costs = measure(STEPWIRE, "train", "gridworld")[1]
+    yield (
+        "the first `train` ever, which compiles",
+        f"{costs['wall']:.2f}",
+        f"{costs['megabytes']:.0f}",
+    )
