@@ -1,10 +1,8 @@
 """Runs Stepwire's command line and the peers' scripts, each as a process of its own."""
 
 import json
-import os
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,15 @@ ROOT = Path(__file__).parent.parent
 STEPWIRE = Path(sys.executable).with_name("stepwire")
 REPEATS = 3
 
+# A child inherits its parent's peak memory, so each command is started from a small process.
+_WATCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(time.perf_counter() - start, peak, file=sys.stderr)
+"""
+
 Facts = dict[str, Any]
 Table = Iterator[Sequence[object]]
 """A header, and then rows."""
@@ -20,15 +27,12 @@ Table = Iterator[Sequence[object]]
 
 def measure(*command: object) -> tuple[str, Facts]:
     """A command's output, its wall time, and the peak memory of its largest process."""
-    start = time.perf_counter()
-    pipes: Facts = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(list(map(str, command)), **pipes) as process:
-        assert process.stdout and process.stderr
-        output, errors = process.stdout.read(), process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed:\n{errors}")
-    return output, {"wall": time.perf_counter() - start, "megabytes": usage.ru_maxrss / 1024}
+    watched = [sys.executable, "-S", "-c", _WATCHER, *map(str, command)]
+    done = subprocess.run(watched, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr}")
+    wall, kilobytes = map(float, done.stderr.split()[-2:])
+    return done.stdout, {"wall": wall, "megabytes": kilobytes / 1024}
 
 
 def stepwire(arguments: str) -> Facts:
