@@ -47,7 +47,7 @@ class Learner:
         kind = find_algorithm(settings.algorithm)
         self.algorithm = kind(self.values, exploration, stream, settings, problem)
         # Features may change while there is still time to learn again what that loses.
-        self._settled_at = 0.4 if kind.plans else 0.2
+        self._settled_at = 0.55 if kind.plans else 0.2
 
     def select(self, states: States) -> Integers:
         version = self.features.version

@@ -64,7 +64,8 @@ class Values:
             credit_shares(self.ledger, *eligible, errors)
             encoded = eligible.encoded.reshape(-1, *encoded.shape[1:])
             actions, total = eligible.actions.reshape(-1), errors.sum()
-        alpha, scale = self.alpha.now() if self.alpha else ADAPTIVE, 1 / self.features.energy
+        alpha = self.alpha.now() if self.alpha else ADAPTIVE
+        scale = self.features.boldness / self.features.energy
         settle(self.weights, self.ledger, encoded, actions, alpha, scale, step.copies > 1)
         return total / step.copies
 

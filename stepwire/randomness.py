@@ -4,10 +4,13 @@ Each number is a hash of a counter, so a batch of them is filled with vector ins
 whole state is one integer in an array that kernels can share.
 """
 
+import math
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwire.compiled import inlined, kernel
+from stepwire.compiled import gather, inlined, kernel
 
 Stream = NDArray[np.uint64]
 Bits = NDArray[np.uint32]
@@ -51,3 +54,17 @@ def uniform(stream: Stream) -> float:
 def below(bits: np.uint32, count: int) -> np.uint64:
     """Turn 32 random bits into an index below `count`."""
     return (np.uint64(bits) * np.uint64(count)) >> np.uint64(32)
+
+
+def normals(stream: Stream, *shape: int) -> NDArray[np.float32]:
+    """Sixteen random bits pick a quantile: a normal number for the price of a look-up."""
+    size = math.prod(shape)
+    draws = random_bits(stream, (size + 1) // 2).view(np.uint16)[:size]
+    return gather(_quantiles(), draws).reshape(shape)
+
+
+@cache
+def _quantiles() -> NDArray[np.float32]:
+    from scipy.special import ndtri  # slow to import
+
+    return ndtri((np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.float32)

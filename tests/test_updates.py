@@ -192,13 +192,13 @@ def test_the_average_objective_counts_rewards_against_the_gain():
 def test_a_bandits_belief_is_the_ridge_regression_of_its_rewards(algorithm):
     it, random = learner(algorithm, description=PLANE), np.random.default_rng(0)
     it.select(states([[1.0, 1, 1]]))
-    prior = it.algorithm.covariances[:, :, 0].copy()
+    prior = it.algorithm.covariances[0].copy()
     users, rewards = random.normal(size=(6, 3)), random.normal(size=6)
     learned = learn(it, users.tolist(), [0] * 6, rewards, users.tolist(), TERMINATED)
     x = np.column_stack([np.ones(6), users])
     covariance = np.linalg.inv(np.linalg.inv(prior) + x.T @ x)
     assert learned[:, 0] == pytest.approx(covariance @ x.T @ rewards)
-    assert it.algorithm.covariances[:, :, 0] == pytest.approx(covariance)
+    assert it.algorithm.covariances[0] == pytest.approx(covariance)
 
 
 def test_ucb_takes_the_uncertain_action_and_thompson_takes_it_sometimes():
@@ -206,7 +206,7 @@ def test_ucb_takes_the_uncertain_action_and_thompson_takes_it_sometimes():
     for algorithm in "ucb", "thompson":
         it = learner(algorithm, description=PLANE)
         it.select(states([[1.0, 1, 1]]))
-        it.algorithm.covariances[:, :, 0] *= 1e-12
+        it.algorithm.covariances[0] *= 1e-12
         shares.append(it.select(states(np.ones((4000, 3)))).mean())
     assert shares == [1, pytest.approx(0.5, abs=0.04)]
 

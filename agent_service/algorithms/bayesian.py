@@ -14,7 +14,9 @@ from stepwire.errors import InvalidInputError
 
 _FEATURES_PRIOR = 4.0  # the variance of all the features' joint effect on an action's value
 _CONSTANT_PRIOR = 0.15  # the variance of an action's constant, about the level that all share
-_NODES, _MASSES = np.polynomial.hermite_e.hermegauss(12)
+_NODES, _MASSES = np.polynomial.hermite_e.hermegauss(8)
+
+_BLOCK = 256  # copies
 
 _SURPRISE, _SEEN, _CERTAINTY = range(3)
 
@@ -39,11 +41,11 @@ class Bayesian(Algorithm):
         size, actions = self.values.weights.shape
         check_bytes(8 * size * size * actions, "the beliefs", "use q-learning")
         self._binary = set(self.problem.description.reward_levels) == {0, 1}
-        self.covariances = np.zeros((size, size, actions))
+        self.covariances = np.zeros((actions, size, size))
         self.totals = np.zeros(3)
 
     @abstractmethod
-    def deviations(self, shape: tuple[int, ...]) -> Floats | float:
+    def deviations(self, shape: tuple[int, ...]) -> Array | float:
         """How many standard deviations above its mean each action is taken to be."""
 
     def select(self, states: States) -> Integers:
@@ -51,12 +53,12 @@ class Bayesian(Algorithm):
         if not self.covariances[0, 0, 0]:  # only now is the features' scale known
             prior = np.full(features.size, _FEATURES_PRIOR / max(features.energy - 1, 0.1))
             prior[0] = _CONSTANT_PRIOR if self._binary else _FEATURES_PRIOR
-            self.covariances[:] = np.diag(prior)[:, :, None]
+            self.covariances[:] = np.diag(prior)
         spreads = _spreads(self.covariances, features.of(states))
         noise = 1 if self._binary else (self.totals[_SURPRISE] or 1) / (self.totals[_SEEN] or 1)
         width = self.settings.confidence * math.sqrt(noise) * (1 - self.progress)
-        hopes = self.values.of(states).table + width * self.deviations(spreads.shape) * spreads
-        return hopes.argmax(axis=1)
+        spreads *= width * self.deviations(spreads.shape)
+        return (self.values.of(states).table + spreads).argmax(axis=1)
 
     def update(self, step: Step) -> float:
         columns: list[Array] = [self.values.features.of(step.states), step.actions, step.rewards]
@@ -67,17 +69,25 @@ class Bayesian(Algorithm):
 
 
 @kernel
-def _spreads(covariances: Floats, encoded: Array) -> Floats:
-    """sqrt(f' C f), for each copy and action."""
-    size, _, actions = covariances.shape
-    variances = np.zeros((len(encoded), actions))
-    for i in range(len(encoded)):
-        for j in range(size):
-            for k in range(j + 1):
-                product = encoded[i, j] * encoded[i, k] * (1.0 if j == k else 2.0)
-                for action in range(actions):
-                    variances[i, action] += product * covariances[j, k, action]
-    return np.sqrt(np.maximum(variances, 0))
+def _spreads(covariances: Floats, encoded: Array) -> Array:
+    """sqrt(f' C f), for each copy and action. Copies run innermost, in vector instructions."""
+    actions, size, _ = covariances.shape
+    spreads = np.empty((len(encoded), actions), np.float32)
+    for first in range(0, len(encoded), _BLOCK):
+        x = encoded[first : first + _BLOCK].T.astype(np.float32).copy()
+        row, variance = np.empty_like(x[0]), np.empty_like(x[0])
+        for action in range(actions):
+            variance[:] = 0
+            for j in range(size):
+                row[:] = 0
+                for k in range(j + 1):
+                    entry = np.float32(covariances[action, j, k] * (1 if j == k else 2))
+                    for i in range(len(row)):
+                        row[i] += entry * x[k, i]
+                for i in range(len(row)):
+                    variance[i] += row[i] * x[j, i]
+            spreads[first : first + _BLOCK, action] = np.sqrt(np.maximum(variance, 0))
+    return spreads
 
 
 @kernel
@@ -88,11 +98,12 @@ def _absorb(
     size = encoded.shape[1]
     gain = np.empty(size)
     for i, action in enumerate(actions):
-        mean = variance = 0.0
+        covariance, mean, variance = covariances[action], 0.0, 0.0
+        gain[:] = 0
         for j in range(size):
-            gain[j] = 0.0
             for k in range(size):
-                gain[j] += covariances[j, k, action] * encoded[i, k]
+                gain[k] += covariance[j, k] * encoded[i, j]
+        for j in range(size):
             mean += weights[j, action] * encoded[i, j]
             variance += gain[j] * encoded[i, j]
         if binary:
@@ -105,8 +116,9 @@ def _absorb(
             totals[_SEEN] += 1
         for j in range(size):
             weights[j, action] += pull * gain[j]
+            along = gain[j]
             for k in range(size):
-                covariances[j, k, action] -= shrink * gain[j] * gain[k]
+                covariance[j, k] -= shrink * (along * gain[k])
 
 
 @inlined

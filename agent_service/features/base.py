@@ -24,6 +24,8 @@ class Features(ABC):
     """How many features there are."""
     energy = 1.0
     """The usual squared length of a state's features. Default step sizes are divided by it."""
+    boldness = 1.0
+    """The largest default step size, as a share of the whole error."""
     version = 0
     """Goes up whenever the features change their meaning."""
 

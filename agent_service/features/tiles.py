@@ -29,6 +29,8 @@ class Tiles(Features):
     from stored experience, a number that has sensible bounds takes those as its range.
     """
 
+    boldness = 0.2  # bolder steps are noisy, and max Q(s', .) turns noise into ever higher values
+
     def __init__(
         self, inputs: Inputs, actions: int, tilings: int, seed: int, trust_bounds: bool
     ) -> None:

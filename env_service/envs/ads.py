@@ -5,20 +5,16 @@ from typing import Annotated
 import numpy as np
 from gymnasium import spaces
 from pydantic import Field
-from scipy.special import ndtri
 
 from env_service.world import Copies, World
 from stepwire.arrays import Array, Batch, Floats, Integers
-from stepwire.compiled import gather, kernel
+from stepwire.compiled import kernel
 from stepwire.description import Description
 from stepwire.outcome import TERMINATED, Endings, Info, Outcome
-from stepwire.randomness import Stream, new_stream, random_bits, uniform
+from stepwire.randomness import Stream, new_stream, normals, uniform
 from stepwire.validation import Fields
 
 _RELUCTANCE = 3.0  # the log-odds against a click from a user with no tastes
-
-_QUANTILES = ndtri((np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.float32)
-"""Sixteen random bits pick one of these: a normal number for the price of a look-up."""
 
 
 class AdsOptions(Fields):
@@ -69,9 +65,7 @@ class AdsCopies(Copies):
         return Outcome([self._next_users()], clicks, endings=self._endings)
 
     def _next_users(self) -> Array:
-        size = self._count * self._tastes.shape[1]
-        draws = random_bits(self._stream, (size + 1) // 2).view(np.uint16)[:size]
-        self._users: Array = gather(_QUANTILES, draws).reshape(self._count, -1)
+        self._users: Array = normals(self._stream, self._count, self._tastes.shape[1])
         return self._users
 
 
