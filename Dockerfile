@@ -17,10 +17,11 @@ COPY --from=build /opt/stepwire /opt/stepwire
 ENV PATH=/opt/stepwire/bin:$PATH NUMBA_CACHE_DIR=/var/cache/stepwire PYTHONUNBUFFERED=1
 # A volume takes its owner from the mount point in the image.
 RUN useradd --uid 10001 --create-home stepwire \
-    && install --directory --owner stepwire /data /var/cache/stepwire
+    && install --directory --owner stepwire /data /secrets /var/cache/stepwire
 USER stepwire
 WORKDIR /data
 # Compile the kernels now, so that containers start warm.
 RUN cd /tmp && python -m agent_service.demo --warm-up && rm -r runs
 ENTRYPOINT ["stepwire"]
-CMD ["--help"]
+EXPOSE 50051
+CMD ["serve", "--listen", "0.0.0.0:50051"]

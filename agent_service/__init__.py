@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agent_service.api import evaluate, load_policy, load_run, solve, train
+    from agent_service.api import evaluate, load_policy, load_run, resume, solve, train
 
-__all__ = ["evaluate", "load_policy", "load_run", "solve", "train"]
+__all__ = ["evaluate", "load_policy", "load_run", "resume", "solve", "train"]
 
 
 def __getattr__(name: str) -> Any:

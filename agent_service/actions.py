@@ -43,6 +43,8 @@ class Actions:
 
     def nearest(self, batch: Batch) -> Integers:
         """The choice nearest to each action in the batch."""
+        if self.plain:
+            return batch[0].reshape(-1)
         gaps = (self._inputs.numbers(batch)[:, None].astype(float) - self._grid) / self._spans
         return (gaps**2).sum(axis=2).argmin(axis=1).astype(self.dtype)
 

@@ -1,24 +1,30 @@
-"""What the command line does, as Python functions."""
+"""What the command line does, as Python functions.
+
+Each takes the fields of `Place` as keywords: `at` (one HOST:PORT or several), `in_process`,
+`image`, `await_device`, `timeout`, `patience` and `security`.
+"""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import closing
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from agent_service import defaults, scoring
-from agent_service.exact.comparison import compare, optimum_if_small
+from agent_service import launch
 from agent_service.exact.solution import Solution, solve_model
+from agent_service.learner import read_files
 from agent_service.policy import Policy
-from agent_service.problem import Problem
-from agent_service.runs import Run, claim_folder
-from agent_service.settings import Goal, Settings
-from agent_service.training import Training, Watcher
-from stepwire.client.service import PATIENCE_SECONDS, Options, Service
-from stepwire.client.session import TIMEOUT_SECONDS
-from stepwire.description import Description
+from agent_service.problem import check_same_spaces
+from agent_service.runs import Run
+from agent_service.settings import Goal, Plan, Settings
+from agent_service.sources import ServedSource, open_source
+from agent_service.storage import holding
+from agent_service.training import Watcher
+from stepwire.client.replicas import Place
+from stepwire.client.service import Options
 from stepwire.errors import InvalidInputError, NotFoundError
+
+RunLike = Run | str | Path
 
 
 def train(
@@ -26,138 +32,105 @@ def train(
     /,
     options: Options | None = None,
     *,
-    at: str | Sequence[str] = (),
-    in_process: bool = False,
     out: str | Path | None = None,
     episodes: int | None = None,
-    timeout: float = TIMEOUT_SECONDS,
-    patience: float = PATIENCE_SECONDS,
+    start_from: RunLike | None = None,
+    recorded: Sequence[RunLike] = (),
     watchers: Sequence[Watcher] = (),
-    **settings: Any,
+    **keywords: Any,
 ) -> Run:
     """Learn a policy for `env`, save it as a run, and score it on `episodes` fresh episodes.
 
-    `options` are the environment's and `settings` the learner's (see `Settings`). `at` is one
-    HOST:PORT or several; without any, a private service is started.
+    `options` are the environment's. Keywords are the learner's `Settings`, and the `Place`. The run
+    can `start_from` another's policy, and first learn from the steps that others `recorded`.
     """
+    place, settings = _split(keywords)
     given = Settings.parse(settings, "setting")
-    addresses = [at] if isinstance(at, str) else list(at or ())
-    with ExitStack() as stack:
-        services = [
-            stack.enter_context(Service.connect(address, in_process=in_process, patience=patience))
-            for address in addresses or [""]
-        ]
-        options, problem = _pose(services[0], env, options, given, given.action_levels)
-        for other in services[1:]:
-            check_same_spaces(problem.description, other.describe(env, options))
-        training = Training(problem, defaults.complete(given, problem, len(services)), watchers)
-        optimum = optimum_if_small(services[0], env, options, problem)
-        with ExitStack() as sessions:
-            feeds = training.open_feeds(services, env, options, sessions, timeout=timeout)
-            path = claim_folder(out, env)
-            run = Run(path, env, options, addresses, training.settings, problem.description)
-            run.save_record()
-            training.run(feeds, run)
-        try:
-            if episodes != 0:
-                run.score = _score(run, services[0], env, options, episodes, None, timeout)
-            run.score |= compare(run.policy, optimum)
-        except BaseException as error:
-            error.add_note(f"training had finished, and is saved in {run.path}")
-            raise
-        run.save_record()
+    origin = load_run(start_from) if start_from else None
+    order = launch.Order(
+        options or {}, given, read_files(given), episodes, origin, [*map(load_run, recorded)]
+    )
+    with open_source(env, Place(**place)) as source:
+        run = launch.prepare(order, source, out)
+        with holding(run.path):
+            try:
+                launch.carry_out(run, source, watchers)
+            except Exception:
+                if not run.steps:
+                    run.discard()
+                raise
+    return run
+
+
+def resume(
+    run: RunLike, /, *, steps: int | None = None, watchers: Sequence[Watcher] = (), **place: Any
+) -> Run:
+    """Go on from a run's last checkpoint, where it ran before unless another place is given.
+
+    `steps` gives it a new budget, which counts the steps that it has taken.
+    """
+    with holding(path := load_run(run).path):
+        run = Run.open(path)
+        if steps:
+            run.settings = Plan.parse(run.settings.model_dump() | {"steps": steps}, "setting")
+        if run.status == "finished" and not run.error and run.steps >= run.settings.steps:
+            return run
+        moved = any(place.get(key) for key in launch.PLACE_FIELDS)
+        with open_source(run.environment, Place(**place | ({} if moved else run.place))) as source:
+            check_same_spaces(
+                run.description, source.pose(run.options, run.settings)[1].description
+            )
+            launch.carry_out(run, source, watchers)
     return run
 
 
 def evaluate(
-    run: Run | str | Path,
+    run: RunLike,
     /,
     options: Options | None = None,
     *,
     env: str | None = None,
-    at: str | None = None,
-    in_process: bool = False,
     episodes: int | None = None,
     seed: int | None = None,
-    timeout: float = TIMEOUT_SECONDS,
+    **place: Any,
 ) -> dict[str, Any]:
     """Score a run's policy. `options` change the run's own, unless `env` names another."""
-    run = run if isinstance(run, Run) else Run.open(run)
+    run = load_run(run)
+    if episodes is not None and episodes < 1:
+        raise InvalidInputError("episodes must be at least 1")
     name = env or run.environment
-    with Service.connect(at, in_process=in_process) as service:
+    inherited = run.options if name == run.environment else {}
+    with open_source(name, Place(**place)) as source:
         try:
-            changes = service.read_files(name, options or {})
+            chosen, problem = source.pose({**inherited, **(options or {})}, run.settings)
         except NotFoundError as error:
-            if run.at and not at:
-                error.add_note(f"this run was trained at {run.at[0]}: try --at {run.at[0]}")
+            if (at := run.place.get("at")) and not source.place.at:
+                error.add_note(f"this run was trained at {at[0]}: try --at {at[0]}")
             raise
-        inherited = run.options if name == run.environment else {}
-        chosen, problem = _pose(service, name, inherited | changes, run.settings)
         check_same_spaces(run.description, problem.description)
-        score = _score(run, service, name, chosen, episodes, seed, timeout)
-        return score | compare(run.policy, optimum_if_small(service, name, chosen, problem))
+        return source.score(run, chosen, episodes, seed)
 
 
-def solve(
-    env: str, /, options: Options | None = None, *, at: str | None = None, **goal: Any
-) -> Solution:
-    """The exact optimum of an environment that offers its model. See `Goal` for the keywords."""
+def solve(env: str, /, options: Options | None = None, **keywords: Any) -> Solution:
+    """The exact optimum of an environment that offers its model. Keywords give the `Goal`."""
+    place, goal = _split(keywords)
     given = Goal.parse(goal, "setting")
-    with Service.connect(at, in_process=not at) as service:
-        options, problem = _pose(service, env, options, given)
-        return solve_model(service.model(env, options), problem)
+    here = not any(place.get(key) for key in launch.PLACE_FIELDS)
+    with closing(ServedSource(env, Place(**place | {"in_process": True} if here else place))) as it:
+        options, problem = it.pose(options or {}, given)
+        return solve_model(it.replicas.first().model(env, options), problem)
 
 
-def load_run(path: str | Path) -> Run:
-    return Run.open(path)
+def load_run(run: RunLike) -> Run:
+    return run if isinstance(run, Run) else Run.open(run)
 
 
-def load_policy(path: str | Path) -> Policy:
+def load_policy(run: RunLike) -> Policy:
     """A run's policy, as `policy(observation, mask=None) -> action`."""
-    return Run.open(path).policy
+    return load_run(run).policy
 
 
-def check_same_spaces(expected: Description, found: Description) -> None:
-    for kind in ("observation", "action"):
-        ours, theirs = (getattr(each, f"{kind}_space") for each in (expected, found))
-        if ours != theirs or _order(expected, kind) != _order(found, kind):
-            raise InvalidInputError(
-                f"the {kind} spaces differ: the policy's is {ours}, this environment's is {theirs}"
-            )
-
-
-def _order(description: Description, kind: str) -> list[str]:
-    return [leaf.name for leaf in getattr(description, f"{kind}s").leaves]
-
-
-def _pose(
-    service: Service, name: str, options: Options | None, goal: Goal, levels: int | None = None
-) -> tuple[dict[str, Any], Problem]:
-    """Read the user's files and describe the environment. A horizon becomes its time limit."""
-    options = service.read_files(name, options or {})
-    problem = Problem.of(service.describe(name, options), goal, levels)
-    if problem.horizon and problem.horizon != problem.description.time_limit:
-        options["time_limit"] = problem.horizon
-        problem = Problem.of(service.describe(name, options), goal, levels)
-    return options, problem
-
-
-def _score(
-    run: Run,
-    service: Service,
-    name: str,
-    options: Options,
-    episodes: int | None,
-    seed: int | None,
-    timeout: float,
-) -> dict[str, Any]:
-    description = service.describe(name, options)
-    episodes = scoring.usual_episodes(description) if episodes is None else episodes
-    if episodes < 1 or (seed or 0) < 0:
-        raise InvalidInputError("episodes must be at least 1, and a seed at least 0")
-    entropy = np.random.SeedSequence(run.settings.seed if seed is None else seed, spawn_key=[3])
-    longest = max(10_000, run.steps // run.settings.copies)
-    copies = scoring.copies_for(description, episodes)
-    with service.open(name, options, copies, timeout=timeout) as session:
-        first_seed = int(entropy.generate_state(1)[0] >> 1)
-        return scoring.score(run.policy, session, episodes, first_seed, longest)
+def _split(keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those of the place, and the rest."""
+    rest = dict(keywords)
+    return {each.name: rest.pop(each.name) for each in fields(Place) if each.name in rest}, rest

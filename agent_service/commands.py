@@ -3,28 +3,20 @@
 import json
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
 from agent_service import api, exports, report
+from agent_service.flags import Env, OutDir, RunDir, WhereFlags, given
 from agent_service.progress import Display
+from agent_service.runs import Run
 from agent_service.settings import Goal, Settings
-from stepwire.client.service import PATIENCE_SECONDS
-from stepwire.client.session import TIMEOUT_SECONDS
 from stepwire.flags import AtFlag, JsonFlag, SetFlag, parse_options
-
-RunDir = Annotated[Path, Parameter(help="The folder that `train` saved.")]
-Env = Annotated[str, Parameter(help="The environment's name; `stepwire list` shows them.")]
-Timeout = Annotated[
-    float, Parameter(validator=validators.Number(gt=0), help="Seconds to wait for any one step.")
-]
-InProcess = Annotated[
-    bool, Parameter(show_default=False, help="Run the environment here, with no wire.")
-]
 
 
 def train(
@@ -32,48 +24,48 @@ def train(
     /,
     *,
     options: SetFlag = (),
-    at: Annotated[tuple[str, ...], Parameter(metavar="HOST:PORT", show_default=False)] = (),
-    in_process: InProcess = False,
     out: Annotated[Path | None, Parameter(metavar="RUN_DIR")] = None,
     episodes: Annotated[int | None, Parameter(validator=validators.Number(gte=0))] = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
-    patience: Annotated[float, Parameter(validator=validators.Number(gte=0))] = PATIENCE_SECONDS,
+    start_from: Annotated[Path | None, Parameter(name="--from", metavar="RUN_DIR")] = None,
+    recorded: Annotated[tuple[Path, ...], Parameter(metavar="RUN_DIR", show_default=False)] = (),
     as_json: JsonFlag = False,
+    where: WhereFlags = None,
     settings: Annotated[Settings | None, Parameter(name="*", group="Learner")] = None,
 ) -> None:
     """Learn a policy, save it as a run, and score it. Ctrl-C saves what has been learned.
 
     Args:
-        at: The environment service; repeat it to use several. Default: a private one.
         out: A new or empty folder for the run. Default: a new one under runs/.
         episodes: Fresh episodes to score the policy on; 0 for none.
-        patience: Seconds to spend mending a cut connection.
+        start_from: Start from this run's policy, such as one learned in simulation.
+        recorded: First learn from the real steps that this run recorded. Repeatable.
     """
-    given = _given(settings)
-    aside = redirect_stdout(sys.stderr) if as_json else nullcontext()
-    with aside, Display(bar=not given.get("trace")) as display:
-        run = api.train(
-            env,
-            parse_options(options),
-            at=at,
-            in_process=in_process,
-            out=out,
-            episodes=episodes,
-            timeout=timeout,
-            patience=patience,
-            watchers=[display],
-            **given,
-        )
-    facts = {
-        "run": str(run.path),
-        "steps": run.steps,
-        "episodes": run.episodes,
-        "seconds": run.seconds,
-        "steps_per_second": run.steps_per_second,
-        "settings": run.settings.model_dump(exclude_none=True),
-        "score": run.score,
+    keywords: dict[str, Any] = {
+        "out": out,
+        "episodes": episodes,
+        "start_from": start_from,
+        "recorded": recorded,
     }
-    _print(facts if as_json else report.run_lines(run))
+    keywords |= given(where) | given(settings)
+    _learn(
+        partial(api.train, env, parse_options(options), **keywords), as_json, "trace" in keywords
+    )
+
+
+def resume(
+    run_dir: RunDir,
+    /,
+    *,
+    steps: int | None = None,
+    as_json: JsonFlag = False,
+    where: WhereFlags = None,
+) -> None:
+    """Go on with a run from its last checkpoint, where it ran before unless told otherwise.
+
+    Args:
+        steps: A new budget, which counts the steps already taken.
+    """
+    _learn(partial(api.resume, run_dir, steps=steps, **given(where)), as_json)
 
 
 def evaluate(
@@ -82,12 +74,10 @@ def evaluate(
     *,
     options: SetFlag = (),
     episodes: int | None = None,
-    at: AtFlag = None,
     env: str | None = None,
-    in_process: InProcess = False,
     seed: int | None = None,
-    timeout: Timeout = TIMEOUT_SECONDS,
     as_json: JsonFlag = False,
+    where: WhereFlags = None,
 ) -> None:
     """Score a run's policy on fresh episodes, with no exploration and no learning.
 
@@ -96,16 +86,8 @@ def evaluate(
         env: Another environment with the same spaces. The run's options are then left out.
         seed: Picks the episodes. Default: the run's seed.
     """
-    score = api.evaluate(
-        run_dir,
-        parse_options(options),
-        env=env,
-        at=at,
-        in_process=in_process,
-        episodes=episodes,
-        seed=seed,
-        timeout=timeout,
-    )
+    keywords: dict[str, Any] = {"env": env, "episodes": episodes, "seed": seed} | given(where)
+    score = api.evaluate(run_dir, parse_options(options), **keywords)
     _print(score if as_json else report.score_lines(score))
 
 
@@ -115,7 +97,7 @@ def solve(
     *,
     options: SetFlag = (),
     at: AtFlag = None,
-    out: Annotated[Path | None, Parameter(metavar="DIR")] = None,
+    out: OutDir = None,
     as_json: JsonFlag = False,
     goal: Annotated[Goal | None, Parameter(name="*")] = None,
 ) -> None:
@@ -124,7 +106,7 @@ def solve(
     Args:
         out: Also write values.csv and policy.csv to this folder.
     """
-    solution = api.solve(env, parse_options(options), at=at, **_given(goal))
+    solution = api.solve(env, parse_options(options), at=at, **given(goal))
     if out:
         exports.export_solution(solution, out)
     if not as_json:
@@ -142,9 +124,7 @@ def solve(
     return _print(facts)
 
 
-def export(
-    run_dir: RunDir, /, *, out: Annotated[Path | None, Parameter(metavar="DIR")] = None
-) -> None:
+def export(run_dir: RunDir, /, *, out: OutDir = None) -> None:
     """Write a run's table of values and its policy as CSV files.
 
     Args:
@@ -153,8 +133,20 @@ def export(
     _print(map(str, exports.export_policy(api.load_policy(run_dir), out or run_dir)))
 
 
-def _given(fields: Goal | None) -> dict[str, Any]:
-    return fields.model_dump(exclude_unset=True) if fields else {}
+def _learn(work: Callable[..., Run], as_json: bool, tracing: bool = False) -> None:
+    aside = redirect_stdout(sys.stderr) if as_json else nullcontext()
+    with aside, Display(bar=not tracing) as display:
+        run = work(watchers=[display])
+    facts = {
+        "run": str(run.path),
+        "steps": run.steps,
+        "episodes": run.episodes,
+        "seconds": run.seconds,
+        "steps_per_second": run.steps_per_second,
+        "settings": run.settings.model_dump(exclude_none=True),
+        "score": run.score,
+    }
+    _print(facts if as_json else report.run_lines(run))
 
 
 def _print(result: dict[str, Any] | Iterable[str]) -> None:

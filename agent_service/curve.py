@@ -1,5 +1,6 @@
 """The learning curve: what the exploring learner earned, as the run went on."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +25,12 @@ class Point(NamedTuple):
 
 
 class Curve:
-    """Counts steps and episodes, and keeps about `POINTS` points however long the run is."""
+    """Counts steps and episodes, and keeps at most `POINTS` points however long the run is."""
 
-    def __init__(self, budget: int) -> None:
-        self.budget = budget
-        self.points: list[Point] = []
-        self.steps = self.episodes = self._marked_at = 0
+    def __init__(self, points: Sequence[Point] = ()) -> None:
+        self.points = list(points)
+        self.steps, self.episodes = self.points[-1][:2] if points else (0, 0)
+        self._marked_at, self._spacing = self.steps, max(self.steps // POINTS, 1)
         self._returns: dict[int, Floats] = {}
         self._stretch = np.zeros((2, 2))  # the sum and count of returns, then of rewards
 
@@ -41,15 +42,32 @@ class Curve:
         _tally(earned.table, earned.rows, step.reasons, self._returns[session], self._stretch)
         self.steps += step.copies - len(step.interrupted)
         self.episodes += len(step.ended) - len(step.interrupted)
-        if self.steps >= self._marked_at + self.budget / POINTS:
-            self.mark()
+        if self.steps >= self._marked_at + self._spacing:
+            self.points, self._stretch[:], self._marked_at = self.so_far(), 0, self.steps
+            if len(self.points) >= POINTS:
+                self._thin()
 
-    def mark(self) -> None:
-        """End the present stretch with a point."""
-        if self.steps > self._marked_at:
-            means = (total / count if count else np.nan for total, count in self._stretch.tolist())
-            self.points.append(Point(self.steps, self.episodes, *means))
-            self._stretch[:], self._marked_at = 0, self.steps
+    def forget(self, session: int) -> None:
+        self._returns.pop(session, None)
+
+    def so_far(self) -> list[Point]:
+        """The points, and one for the stretch that is not yet full."""
+        if self.steps == self._marked_at:
+            return self.points
+        means = (total / count if count else np.nan for total, count in self._stretch.tolist())
+        return [*self.points, Point(self.steps, self.episodes, *means)]
+
+    def _thin(self) -> None:
+        """Join the points in pairs."""
+        table, firsts = np.array(self.points), range(0, len(self.points), 2)
+        means = table[:, 2:]
+        weights = np.diff(table[:, [1, 0]], axis=0, prepend=0) * np.isfinite(means)
+        totals = np.add.reduceat(weights * np.nan_to_num(means), firsts)
+        with np.errstate(invalid="ignore"):
+            joined = (totals / np.add.reduceat(weights, firsts)).tolist()
+        lasts = (self.points[at : at + 2][-1] for at in firsts)
+        self.points = [Point(*last[:2], *pair) for last, pair in zip(lasts, joined, strict=True)]
+        self._spacing = self.steps // len(self.points)
 
 
 @kernel
@@ -64,4 +82,5 @@ def _tally(
         so_far, done = returns[copy] + reward, real and not going
         finished, episodes = finished + done * so_far, episodes + done
         returns[copy] = going * so_far
-    stretch += np.array([[finished, episodes], [earned, steps]])
+    stretch[0, 0], stretch[0, 1] = stretch[0, 0] + finished, stretch[0, 1] + episodes
+    stretch[1, 0], stretch[1, 1] = stretch[1, 0] + earned, stretch[1, 1] + steps

@@ -9,6 +9,7 @@ from typing import Any
 
 from agent_service.algorithms import Algorithm, find_algorithm
 from agent_service.features.inputs import Inputs
+from agent_service.memory import check_bytes
 from agent_service.problem import Problem
 from agent_service.settings import Plan, Settings
 from stepwire.description import Description
@@ -26,8 +27,11 @@ def step_seconds(description: Description) -> float:
     return description.step_seconds or 1e-4
 
 
-def complete(settings: Settings, problem: Problem, services: int = 1) -> Plan:
-    """The same settings, with nothing left open. `services` is how many share the sessions."""
+def complete(settings: Settings, problem: Problem, services: int = 1, warm: bool = False) -> Plan:
+    """The same settings, with nothing left open.
+
+    `services` is how many share the sessions. A `warm` run starts from another's policy.
+    """
     features = settings.features or _features(settings, problem)
     rows = _table_rows(problem) if features == "table" else None
     name = settings.algorithm or _algorithm(settings, problem, features, rows)
@@ -44,7 +48,7 @@ def complete(settings: Settings, problem: Problem, services: int = 1) -> Plan:
         "steps": steps,
         "copies": copies,
         "sessions": sessions,
-        **_exploration(settings, features, algorithm.plans),
+        **_exploration(settings, features, algorithm.plans, warm),
     }
     return Plan.parse(settings.model_dump() | derived, "setting")
 
@@ -101,8 +105,11 @@ def _check(
         raise InvalidInputError(f"only td follows a given policy, not {name}")
     if settings.final_alpha is not None and not settings.alpha:
         raise InvalidInputError("final_alpha needs an alpha to start from")
-    if problem.description.has_late_rewards:
-        raise InvalidInputError("this learner cannot yet credit rewards that come late")
+    check_bytes(
+        problem.description.reward_window * (2 * problem.observations.row_bytes + 32),
+        "waiting for late rewards",
+        "use a shorter window",
+    )
 
 
 def _steps(
@@ -114,7 +121,8 @@ def _steps(
     copies = settings.copies or problem.description.widest_batch
     if each > _CHEAP_SECONDS or plans:
         affordable = 20 / (each + ROUND_TRIP_SECONDS / min(copies, 64))
-        return _round(min(max(affordable, 5000), 1e6 if rows or not plans else 2e5))
+        fewest = min(5000, 600 / each) if problem.description.device else 5000
+        return _round(min(max(affordable, fewest, 100), 1e6 if rows or not plans else 2e5))
     wanted = 0.5 / each if features != "tiles" else 1e7
     if rows:  # a value must cross a table about as wide as its square root
         wanted = max(wanted, 5 * rows * problem.actions.count * math.sqrt(rows) * 4)
@@ -154,7 +162,7 @@ def _batch(
     return copies, sessions
 
 
-def _exploration(settings: Settings, features: str, plans: bool) -> dict[str, Any]:
+def _exploration(settings: Settings, features: str, plans: bool, warm: bool) -> dict[str, Any]:
     heated = settings.temperature or settings.final_temperature
     kind = settings.exploration or ("softmax" if heated else "epsilon-greedy")
     if kind == "softmax":
@@ -162,6 +170,7 @@ def _exploration(settings: Settings, features: str, plans: bool) -> dict[str, An
     else:
         name, other = "epsilon", "temperature"
         usual = (0.2, 0.0) if plans and features in ("tiles", "linear") else (0.5, 0.02)
+        usual = (0.05, 0.0) if warm else usual
     if getattr(settings, other) is not None or getattr(settings, f"final_{other}") is not None:
         raise InvalidInputError(f"{kind} exploration has no {other}")
     first, last = getattr(settings, name), getattr(settings, f"final_{name}")

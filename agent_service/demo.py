@@ -1,6 +1,7 @@
 """What the agent container runs: it trains on each world in turn, and prints the results."""
 
 from agent_service import commands
+from agent_service.flags import Where
 from stepwire import cli
 from stepwire.client.service import Service
 from stepwire.flags import AtFlag
@@ -18,9 +19,8 @@ def demonstrate(*, at: AtFlag = None, warm_up: bool = False) -> None:
         custom = [listing.name for listing in service.listings() if not listing.built_in]
     for name in custom or WORLDS:
         print(f"\n== {name} ==", flush=True)
-        commands.train(
-            name, options=WORLDS.get(name, ()), at=(at,) if at else (), in_process=warm_up
-        )
+        where = Where(at=(at,) if at else (), in_process=warm_up)
+        commands.train(name, options=WORLDS.get(name, ()), where=where)
 
 
 if __name__ == "__main__":

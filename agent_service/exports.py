@@ -14,7 +14,7 @@ from stepwire.errors import InvalidInputError
 def export_policy(policy: Policy, folder: Path) -> list[Path]:
     table, names = policy.features, policy.problem.names(policy.features.size)
     if not isinstance(table, Table):
-        raise InvalidInputError("only a table can be exported; other weights are in weights.npz")
+        raise InvalidInputError("only a table can be exported; other weights are in checkpoint.npz")
     if policy.chances is not None:
         values, chances = _fresh(folder, "values.csv", "policy.csv")
         write_numbers(values, names.states, ["value"], policy.weights)

@@ -1,19 +1,31 @@
 """A session as the loop's environment: numbered actions go in, and states come out."""
 
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
 from agent_service.problem import Problem
 from agent_service.step import States
-from stepwire.arrays import Integers
-from stepwire.client.session import Session
+from stepwire.arrays import Batch, Integers
+from stepwire.description import Description
 from stepwire.lookup import Lookup
 from stepwire.outcome import INTERRUPTED, TERMINATED, Outcome
 
 
+class SessionLike(Protocol):
+    copies: int
+    description: Description
+    sequence: int
+
+    def reset(self, seed: int | None) -> Outcome: ...
+    def send(self, actions: Batch) -> None: ...
+    def get(self) -> Outcome: ...
+    def rget(self) -> Lookup: ...
+
+
 class Feed:
-    def __init__(self, session: Session, problem: Problem, seed: int, number: int = 0) -> None:
+    def __init__(self, session: SessionLike, problem: Problem, seed: int, number: int = 0) -> None:
         self._session, self._problem = session, problem
         self._seed: int | None = seed
         self._number = number
@@ -21,7 +33,8 @@ class Feed:
 
     def reset(self) -> States:
         """The first reset is seeded, and later ones carry on from it."""
-        outcome, self._seed = self._session.reset(self._seed), None
+        outcome = self._session.reset(self._seed)
+        self._seed = self._seed if outcome.endings else None
         self._left[:] = (self._problem.horizon or 0) + 1
         return self._states(outcome)
 
@@ -36,6 +49,8 @@ class Feed:
 
     def _states(self, outcome: Outcome) -> States:
         states = States(outcome.observations, outcome.masks, self._number, outcome.endings)
+        states.halted = self._session.description.halts(outcome.endings)
+        states.sequence, states.late_rewards = self._session.sequence, outcome.late_rewards
         if overrides := outcome.overrides:
             states.applied = overrides.copies, self._problem.actions.nearest(overrides.actions)
         if self._problem.horizon:

@@ -1,16 +1,19 @@
 """The learner: features, values, exploration and an algorithm, put together from settings."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from agent_service.algorithms import find_algorithm
+from agent_service.checkpoints import Arrays, load_all
 from agent_service.exploration import EpsilonGreedy, Softmax
 from agent_service.features import Table, make_features
+from agent_service.policy import Policy
 from agent_service.problem import Problem
 from agent_service.schedules import Clock, Schedule
-from agent_service.settings import Plan
+from agent_service.settings import Plan, Settings
 from agent_service.state_tables import read_action_values
 from agent_service.step import States, Step
 from agent_service.tracing import TracedValues
@@ -22,12 +25,14 @@ from stepwire.lookup import Lookup
 from stepwire.outcome import TERMINATED
 from stepwire.randomness import new_stream
 
+_WARM_HISTORY = 150.0  # which gives a first adaptive step size of 0.05
+
 
 class Learner:
     """Whoever runs the learner moves its `clock`."""
 
-    def __init__(self, problem: Problem, settings: Plan) -> None:
-        self._problem, self._settings = problem, settings
+    def __init__(self, problem: Problem, settings: Plan, files: Mapping[str, File] = {}) -> None:
+        self._problem, self._settings, self._files = problem, settings, files
         self.clock = Clock()
         self.gain = 0.0
         """The reward a step, as the average objective estimates it."""
@@ -45,7 +50,7 @@ class Learner:
             else EpsilonGreedy(self._schedule("epsilon"), stream)
         )
         kind = find_algorithm(settings.algorithm)
-        self.algorithm = kind(self.values, exploration, stream, settings, problem)
+        self.algorithm = kind(self.values, exploration, stream, settings, problem, files)
         # Features may change while there is still time to learn again what that loses.
         self._settled_at = 0.55 if kind.plans else 0.2
 
@@ -69,6 +74,29 @@ class Learner:
         """Everything that the learned policy needs."""
         return self.algorithm.result() | self.features.arrays()
 
+    def warm_start(self, policy: Policy) -> None:
+        """Take on a policy with the same features, which then keep their meaning."""
+        load_all(self.features.arrays(), policy.features.arrays())
+        self.features.loaded()
+        self.values.weights[:], self._settled_at = policy.weights, 0.0
+        self.values.history[:] = _WARM_HISTORY
+        self.algorithm.warmed()
+
+    def state(self) -> dict[str, Array]:
+        """The policy, and all else that learning needs to go on. These are not copies."""
+        numbers = np.array([self.clock.progress, self.gain, self._settled_at])
+        return self._own() | self.algorithm.state() | self.arrays() | {"learner": numbers}
+
+    def restore(self, arrays: Arrays) -> None:
+        load_all(self._own() | self.features.arrays(), arrays)
+        self.features.loaded()
+        self.clock.progress, self.gain, self._settled_at = arrays["learner"].tolist()
+        self.algorithm.restore(arrays)
+
+    def _own(self) -> dict[str, Array]:
+        values, stream = self.values, self.algorithm.stream
+        return {"weights": values.weights, "history": values.history, "stream": stream}
+
     def _update_differential(self, step: Step) -> None:
         """Differential learning (Wan, Naik and Sutton, 2021): rewards count against the gain.
 
@@ -80,6 +108,7 @@ class Learner:
             following = replace(following, endings=endings.only(going))
         excess = Lookup(step.earned.table - self.gain, step.earned.rows)
         error = self.algorithm.update(Step(step.states, step.actions, excess, following))
+        step.following.promised = following.promised
         self.gain += min(0.05, 0.002 * step.copies) * error
 
     def _schedule(self, name: str) -> Schedule:
@@ -101,9 +130,22 @@ class Learner:
             if value:
                 constant[:] = value / parts
         elif isinstance(self.features, Table):
-            weights[:] = read_action_values(File.read(initial), self._problem.names(len(weights)))
+            weights[:] = read_action_values(
+                self._files["initial"], self._problem.names(len(weights))
+            )
         else:
             raise InvalidInputError(f"initial must be a number or random here, not {initial!r}")
+
+
+def read_files(settings: Settings) -> dict[str, File]:
+    """The files that settings name. The client reads them, so that no service opens a path."""
+    return {name: File.read(path) for name, path in file_settings(settings).items()}
+
+
+def file_settings(settings: Settings) -> dict[str, str]:
+    plain = settings.initial.lower() == "random" or _number(settings.initial) is not None
+    paths = {"policy": settings.policy, "initial": "" if plain else settings.initial}
+    return {name: path for name, path in paths.items() if path}
 
 
 def _number(text: str) -> float | None:

@@ -24,6 +24,9 @@ class Agent(Protocol):
 def interact(environment: Environment, agent: Agent, stop: Callable[[], bool]) -> Iterator[None]:
     states = environment.reset()
     while not stop():
+        if states.halted:  # a real device, after an interruption or an episode's end
+            states = environment.reset()
+            continue
         actions = agent.select(states)
         environment.send(actions)
         yield  # the other sessions take their turns while this step is in flight

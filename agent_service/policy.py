@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from agent_service.action_values import ActionValues
+from agent_service.checkpoints import load_all
 from agent_service.exploration import sample
 from agent_service.features import Table, make_features
 from agent_service.problem import Problem
@@ -28,9 +29,7 @@ class Policy:
         self.values = Values(self.features, 1 if given else actions)
         self.chances = np.zeros((self.features.size, actions)) if given else None
         own = {"weights": self.values.weights, "chances": self.chances} | self.features.arrays()
-        for name, array in own.items():
-            if array is not None:
-                load_into(array, arrays[name], name)
+        load_all({name: array for name, array in own.items() if array is not None}, arrays)
         self.features.loaded()
         self._stream = new_stream(settings.seed)
 
@@ -70,11 +69,3 @@ class Policy:
         if states.masks is None and masked and isinstance(self.features, Table):
             states.masks = self.features.known_masks(self.features.of(states))
         return self.values.of(states)
-
-
-def load_into(array: Array, stored: Array, name: str) -> None:
-    if stored.shape != array.shape or stored.dtype != array.dtype:
-        raise ValueError(
-            f"{name} is {stored.dtype} {stored.shape}, not {array.dtype} {array.shape}"
-        )
-    np.copyto(array, stored)

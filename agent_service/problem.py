@@ -68,3 +68,16 @@ class Problem:
         return Names(
             states if len(states) == rows else range(rows), actions or range(self.actions.count)
         )
+
+
+def check_same_spaces(expected: Description, found: Description) -> None:
+    for ours, theirs in (
+        (expected.observations, found.observations),
+        (expected.actions, found.actions),
+    ):
+        names = ([leaf.name for leaf in layout.leaves] for layout in (ours, theirs))
+        if ours.space != theirs.space or next(names) != next(names):
+            raise InvalidInputError(
+                f"the {ours.name} spaces differ: the policy's is {ours.space}, "
+                f"this environment's is {theirs.space}"
+            )

@@ -50,12 +50,12 @@ class Display:
             if (latest := next(returns, None)) is not None:
                 text += f", return {latest:.4g}"
             if self._bar.disable:
-                self._console.print(f"{curve.steps / curve.budget:4.0%}  {text}")
+                self._console.print(f"{curve.steps / training.settings.steps:4.0%}  {text}")
             self._bar.update(
                 self._task,
                 description=text,
                 completed=curve.steps,
-                total=curve.budget,
+                total=training.settings.steps,
                 refresh=True,
             )
         self._due = now + (_LINE_SECONDS if self._bar.disable else _BAR_SECONDS)

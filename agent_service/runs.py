@@ -1,26 +1,24 @@
 """A run on disk. docs/runs.md gives the format."""
 
+import csv
 import json
-import os
 import re
-import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import shutil
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 from google.protobuf import json_format
 
+from agent_service import checkpoints
 from agent_service.curve import Point
 from agent_service.policy import Policy
 from agent_service.problem import Problem
 from agent_service.settings import Plan
-from stepwire.arrays import Array
+from agent_service.storage import reading, replacing
 from stepwire.description import Description
 from stepwire.errors import InvalidInputError, NotFoundError
 from stepwire.files import File
@@ -29,7 +27,10 @@ from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.descriptions import decode_description, encode_description
 
 FORMAT = 1
-_SUMMARY = "environment", "at", "status", "steps", "episodes", "seconds", "score"
+_PLAIN = (
+    "environment", "place", "created", "status", "error", "steps", "episodes", "seconds",
+    "scoring_episodes", "score",
+)  # fmt: skip
 
 
 @dataclass
@@ -37,11 +38,19 @@ class Run:
     path: Path
     environment: str
     options: dict[str, Any]
-    at: list[str]
     settings: Plan
     description: Description
-    status: str = "running"
-    """running, finished, interrupted or failed."""
+    place: dict[str, Any] = field(default_factory=dict)
+    """Where the environment was: the fields of `Place` that were given."""
+    files: dict[str, File] = field(default_factory=dict)
+    """The files that settings name, by setting."""
+    scoring_episodes: int | None = None
+    created: str = field(
+        default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds")
+    )
+    status: str = "queued"
+    """queued, running, finished, interrupted or failed."""
+    error: str = ""
     steps: int = 0
     episodes: int = 0
     seconds: float = 0.0
@@ -57,110 +66,114 @@ class Run:
 
     @cached_property
     def policy(self) -> Policy:
-        path = self.path / "weights.npz"
-        with _reading(path), np.load(path, allow_pickle=False) as arrays:
+        with checkpoints.opened(self.path) as arrays:
             return Policy(self.problem, self.settings, arrays)
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
-        path = Path(path)
-        if not (path / "run.json").is_file():
-            raise NotFoundError(f"{path} is not a run: it has no run.json")
-        with _reading(path / "run.json"):
-            record = json.loads((path / "run.json").read_bytes())
-            version = record["format"]
-        if version != FORMAT:
-            raise InvalidInputError(
-                f"{path} has format {version}, and this Stepwire reads {FORMAT}: upgrade Stepwire"
+        record = read_record(path := Path(path))
+        with reading(path / "description.json"):
+            message = json_format.Parse((path / "description.json").read_bytes(), pb.Description())
+            description = decode_description(message)
+        with reading(path / "run.json"):
+            options, files = (
+                {
+                    key: File(name, _input(path, kind, key).read_bytes())
+                    for key, name in record[f"{kind}_files"].items()
+                }
+                for kind in ("option", "setting")
             )
-        with _reading(path / "run.json"):
-            message = json_format.ParseDict(record["description"], pb.Description())
-            files = {
-                key: File(name, (path / "inputs" / Path(key).name).read_bytes())
-                for key, name in record["files"].items()
-            }
             return cls(
                 path,
-                options=record["options"] | files,
+                options=record["options"] | options,
                 settings=Plan.parse(record["settings"], "setting"),
-                description=decode_description(message),
-                **{key: record[key] for key in _SUMMARY},
+                description=description,
+                files=files,
+                **{key: record[key] for key in _PLAIN},
             )
 
-    def save(self, arrays: Mapping[str, Array], curve: list[Point]) -> None:
-        with _replacing(self.path / "weights.npz") as partial, partial.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
-        with _replacing(self.path / "curve.csv") as partial:
-            rows = ([number if number == number else "" for number in point] for point in curve)
-            write_csv(partial, Point._fields, rows)
+    def create(self) -> None:
+        """Write the parts that never change, and then the record."""
+        for kind, files in self._inputs().items():
+            for key, file in files.items():
+                (self.path / "inputs").mkdir(exist_ok=True)
+                with replacing(_input(self.path, kind, key)) as partial:
+                    partial.write_bytes(file.content)
+        with replacing(self.path / "description.json") as partial:
+            message = encode_description(self.description)
+            partial.write_text(json_format.MessageToJson(message, preserving_proto_field_name=True))
         self.save_record()
 
     def save_record(self) -> None:
-        files = {key: value for key, value in self.options.items() if isinstance(value, File)}
-        for key, file in files.items():
-            if not (copy := self.path / "inputs" / key).exists():
-                copy.parent.mkdir(exist_ok=True)
-                with _replacing(copy) as partial:
-                    partial.write_bytes(file.content)
+        inputs = self._inputs()
         record = {
             "format": FORMAT,
-            **{key: getattr(self, key) for key in _SUMMARY},
-            "options": {key: value for key, value in self.options.items() if key not in files},
-            "files": {key: file.name for key, file in files.items()},
+            **{key: getattr(self, key) for key in _PLAIN},
+            "options": {k: value for k, value in self.options.items() if k not in inputs["option"]},
             "settings": self.settings.model_dump(),
-            "description": json_format.MessageToDict(
-                encode_description(self.description), preserving_proto_field_name=True
-            ),
         }
-        with _replacing(self.path / "run.json") as partial:
+        for kind, files in inputs.items():
+            record[f"{kind}_files"] = {key: file.name for key, file in files.items()}
+        with replacing(self.path / "run.json") as partial:
             partial.write_text(json.dumps(record, indent=2, default=lambda x: x.tolist()) + "\n")
 
+    def save_curve(self, points: list[Point]) -> None:
+        with replacing(self.path / "curve.csv") as partial:
+            rows = ([number if number == number else "" for number in point] for point in points)
+            write_csv(partial, Point._fields, rows)
 
-def claim_folder(out: str | Path | None, environment: str) -> Path:
-    """A folder for a new run: `out` if it is new or empty, or else a fresh one under runs/."""
+    def discard(self) -> None:
+        """Remove a run that never took a step."""
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    def _inputs(self) -> dict[str, dict[str, File]]:
+        options = {key: value for key, value in self.options.items() if isinstance(value, File)}
+        return {"option": options, "setting": self.files}
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    if not (path / "run.json").is_file():
+        raise NotFoundError(f"{path} is not a run: it has no run.json")
+    with reading(path / "run.json"):
+        record = json.loads((path / "run.json").read_bytes())
+        version = record["format"]
+    if version != FORMAT:
+        raise InvalidInputError(
+            f"{path} has format {version}, and this Stepwire reads {FORMAT}: upgrade Stepwire"
+        )
+    return record
+
+
+def read_curve(path: Path) -> list[Point]:
+    if not (path / "curve.csv").exists():
+        return []
+    with reading(path / "curve.csv"):
+        rows = list(csv.reader((path / "curve.csv").read_text().splitlines()))[1:]
+        return [Point(int(a), int(b), float(c or "nan"), float(d or "nan")) for a, b, c, d in rows]
+
+
+def claim_folder(out: str | Path | None, environment: str, parent: Path = Path("runs")) -> Path:
+    """A folder for a new run: `out` if it is new or empty, or else a fresh one under `parent`."""
     if out is not None:
-        path = Path(out)
-        path.mkdir(parents=True, exist_ok=True)
-        if any(path.iterdir()) or not _claim(path):
-            raise InvalidInputError(f"{path} is not empty, and a run is never overwritten")
-        return path
-    stem = f"{re.sub(r'[^A-Za-z0-9_-]+', '-', environment)[:80]}-{datetime.now():%Y%m%d-%H%M%S}"
-    Path("runs").mkdir(exist_ok=True)
-    for attempt in count(1):
-        path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
-        path.mkdir(exist_ok=True)
-        if _claim(path):
-            return path
-    raise AssertionError
+        if not _claim(Path(out)):
+            raise InvalidInputError(f"{out} is not empty, and a run is never overwritten")
+        return Path(out)
+    name = re.sub(r"[^A-Za-z0-9_]+", "-", environment)[:60].strip("-") or "run"
+    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+    paths = (parent / (stem if attempt == 1 else f"{stem}-{attempt}") for attempt in count(1))
+    return next(filter(_claim, paths))
 
 
 def _claim(path: Path) -> bool:
+    path.mkdir(parents=True, exist_ok=True)
+    if any(path.iterdir()):
+        return False
     try:
-        (path / "run.json").touch(exist_ok=False)
+        (path / "description.json").touch(exist_ok=False)
     except FileExistsError:
         return False
     return True
 
 
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """Write beside `path`, then swap, so that a reader finds the old file or the new one, whole."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        yield partial
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (
-        OSError, ValueError, LookupError, TypeError, AttributeError, EOFError,
-        zipfile.BadZipFile, json_format.Error,
-    ) as error:  # fmt: skip
-        raise InvalidInputError(f"{path} is damaged or missing: {error}") from None
+def _input(run: Path, kind: str, key: str) -> Path:
+    return run / "inputs" / re.sub(r"\W", "-", f"{kind}-{key}")

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from agent_service import loop
 from agent_service.defaults import step_seconds
 from agent_service.feed import Feed
+from agent_service.patience import patient
 from agent_service.policy import Policy
 from agent_service.step import States, Step
 from stepwire.arrays import Floats, Integers
@@ -68,7 +69,7 @@ def score(
     totals, cut_short, wasted = np.empty((3, 0)), 0, 0
     while (wanted := episodes - totals.shape[1]) > 0:
         wave = FirstEpisodes(policy, session.copies, longest)
-        loop.run([feed], wave, wave.done)
+        loop.run([feed], patient(wave, session.description.reward_window), wave.done)
         kept = np.flatnonzero(wave.valid)[:wanted]
         totals = np.hstack([totals, wave.totals[:, kept]])
         cut_short += int(wave.going[kept].sum())

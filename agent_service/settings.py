@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+from cyclopts import Parameter
 from pydantic import Field
 
 from stepwire.validation import Fields
@@ -78,6 +79,8 @@ class Settings(Goal):
     """Scales the uncertainty that ucb and thompson explore by."""
     policy: str | None = None
     """For td: a CSV file of each state's action, or of its probability for each action."""
+    record: Annotated[bool, Parameter(negative="--no-record")] = True
+    """Keep a real device's steps in the run, for `--recorded` to learn from."""
     trace: bool = False
     """Print each update with its numbers."""
 

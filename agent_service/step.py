@@ -8,9 +8,11 @@ import numpy as np
 from stepwire.arrays import Batch, Flags, Floats, Integers
 from stepwire.compiled import inlined, kernel
 from stepwire.lookup import Deferred, Lookup, row_of
-from stepwire.outcome import INTERRUPTED, TERMINATED, TRUNCATED, Endings, patched
+from stepwire.outcome import INTERRUPTED, TERMINATED, TRUNCATED, Endings, LateRewards, patched
 
 NOBODY: Integers = np.empty(0, np.uint32)
+RECORDED = -1
+"""The number of the session that plays recordings back."""
 _GOING = 1.0 - (np.arange(INTERRUPTED + 1) & TERMINATED)  # by reason; quicker than a branch
 
 Numbers = Floats | Deferred
@@ -28,6 +30,13 @@ class States:
     """The episodes that ended on the way here."""
     applied: tuple[Integers, Integers] | None = None
     """The copies that came here by another action than the one sent, and those actions."""
+    halted: bool = False
+    """These are not to be acted on: the environment waits for a reset."""
+    sequence: int = 0
+    """The number by which late rewards name the step that came here."""
+    late_rewards: LateRewards | None = None
+    promised: Integers | None = None
+    """Actions that an update has already chosen for these states."""
     encoded: Any = field(default=None, repr=False)
     """Kept by the features, so that they encode these states once."""
 

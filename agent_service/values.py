@@ -73,8 +73,13 @@ class Values:
         """The column of weights that each copy's step is about. State values have only one."""
         return step.actions if self.weights.shape[1] > 1 else np.zeros_like(step.actions)
 
+    @property
+    def history(self) -> Floats:
+        """What each weight's adaptive step size is worked out from."""
+        return self.ledger[:, :, 2]
+
     def twin(self) -> Self:
         """Values that start as these are now, and go their own way."""
         twin = copy(self)
-        twin.weights, twin.ledger = self.weights.copy(), np.zeros(self.ledger.shape)
+        twin.weights, twin.ledger = self.weights.copy(), self.ledger.copy()
         return twin

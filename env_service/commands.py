@@ -1,6 +1,6 @@
 """`stepwire serve`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
@@ -12,14 +12,17 @@ from stepwire.errors import InvalidInputError
 
 def serve(
     *environments: Annotated[str, Parameter(name="NAME=module:factory")],
-    listen: Annotated[str, Parameter(metavar="HOST:PORT")] = server.DEFAULT_ADDRESS,
+    listen: Annotated[str | None, Parameter(metavar="HOST:PORT")] = None,
+    dial: Annotated[str | None, Parameter(metavar="HOST:PORT")] = None,
     max_sessions: Annotated[int, Parameter(validator=validators.Number(gte=1))] = MAX_SESSIONS,
 ) -> None:
     """Serve the built-in environments, Gymnasium's, and your own.
 
     Args:
         environments: A name, and a callable that returns a gymnasium.Env or VectorEnv.
-        listen: Where to listen. Port 0 picks a free port.
+            Or NAME=dm_env_rpc://HOST:PORT?SETTING=VALUE, for a world on a dm_env_rpc server.
+        listen: Where to listen. Port 0 picks a free port. Default: 127.0.0.1:50051.
+        dial: Connect out to `stepwire train --await-device`. It then listens only if told where.
         max_sessions: The most sessions open at once.
     """
     factories = {}
@@ -29,5 +32,14 @@ def serve(
             raise InvalidInputError(f"{assignment!r} is not of the form NAME=module:factory")
         if name in factories:
             raise InvalidInputError(f"two environments are named {name!r}")
-        factories[name] = plugins.load(target)
-    server.serve(factories, listen, max_sessions)
+        factories[name] = _factory(target)
+    server.serve(factories, listen, max_sessions, dial=dial)
+
+
+def _factory(target: str) -> Any:
+    if not target.startswith("dm_env_rpc://"):
+        return plugins.load(target)
+    plugins.need("dm_env_rpc", "dm-env-rpc")
+    from env_service.dm.foreign import factory_at
+
+    return factory_at(target.removeprefix("dm_env_rpc://"))

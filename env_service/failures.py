@@ -1,11 +1,7 @@
 """Keeps one environment's failure from becoming the service's."""
 
-import logging
-
 from stepwire.errors import EnvironmentFailedError
-
-log = logging.getLogger("stepwire")
-log.addHandler(logging.NullHandler())  # silent unless the program sets up logging
+from stepwire.process import log
 
 
 def environment_failure(name: str, doing: str, error: BaseException) -> EnvironmentFailedError:

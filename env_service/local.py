@@ -11,20 +11,24 @@ from stepwire.v1 import environment_pb2 as pb
 _WORTH_A_THREAD = 16384  # copies; fewer are stepped sooner than another core can wake
 
 
-class LocalTransport(Service):
+class LocalTransport:
+    """It makes a service of its own, unless it is given one."""
+
     lease_seconds = 0.0
 
-    def __init__(self) -> None:
-        super().__init__({})
+    def __init__(self, service: Service | None = None) -> None:
+        self._service = service or Service({})
+        self.call = self._service.call
         keep_large_buffers()
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="environment")
 
     def link(self, session_id: str, copies: int) -> "LocalLink":
-        return LocalLink(self, session_id, self._worker if copies >= _WORTH_A_THREAD else None)
+        return LocalLink(
+            self._service, session_id, self._worker if copies >= _WORTH_A_THREAD else None
+        )
 
     def close(self) -> None:
         self._worker.shutdown()
-        super().close()
 
 
 class LocalLink:

@@ -26,6 +26,7 @@ BUILT_IN = {
 """A line here gets a world listed, described, served and tested. It is imported when first used."""
 
 _WORLDS_KEPT = 4
+_CUSTOM_KEPT = 256  # these hold only a description, which a device in use cannot give again
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,10 @@ class Entry:
 class Registry:
     """The built-in worlds, Gymnasium's, and those that the service's owner names."""
 
-    def __init__(self, custom: Mapping[str, Factory]) -> None:
+    def __init__(
+        self, custom: Mapping[str, Factory], check_free: Callable[[str], None] = lambda _: None
+    ) -> None:
+        """`check_free` raises if making a second instance of an environment would be unsafe."""
         for name, factory in custom.items():
             if not name or name in BUILT_IN or ":" in name:
                 raise InvalidInputError(f"{name!r} cannot name your environment; choose another")
@@ -47,7 +51,9 @@ class Registry:
         self.custom = dict(custom)
         self._entries: dict[str, Entry] = {}
         self._building: dict[str, threading.Lock] = {}
-        self._build = lru_cache(_WORLDS_KEPT)(lambda entry, options: entry.build(options))
+        self._check_free = check_free
+        self._kept = lru_cache(_WORLDS_KEPT)(self._build)
+        self._kept_custom = lru_cache(_CUSTOM_KEPT)(self._build)
 
     def names(self) -> list[str]:
         return [*self.custom, *BUILT_IN, *(PREFIX + name for name in gymnasium.registry)]
@@ -64,10 +70,13 @@ class Registry:
 
     def world(self, name: str, options: Mapping[str, Any]) -> World:
         """The world with these options. Recent ones are kept, since a large map builds slowly."""
-        entry = self.entry(name)
-        parsed = entry.options.parse(options, f"{name} option")
+        parsed = self.entry(name).options.parse(options, f"{name} option")
         with self._building.setdefault(name, threading.Lock()):
-            return self._build(entry, parsed)
+            return (self._kept_custom if name in self.custom else self._kept)(name, parsed)
+
+    def _build(self, name: str, options: Fields) -> World:
+        self._check_free(name)
+        return self.entry(name).build(options)
 
     def _find(self, name: str) -> Entry:
         if name in BUILT_IN:

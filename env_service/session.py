@@ -1,13 +1,20 @@
 """One session: it checks each request, and runs it at most once."""
 
+import math
 import threading
+import time
+from collections.abc import Callable
+from functools import partial
 
-from env_service.failures import environment_failure, log
+from env_service.device import GuardedCopy, Orders
+from env_service.failures import environment_failure
 from env_service.world import Copies, World
 from stepwire import limits
-from stepwire.errors import InvalidInputError, LimitError, NotFoundError, NotReadyError
+from stepwire.arrays import Array
+from stepwire.errors import InvalidInputError, LimitError, NotFoundError, NotReadyError, unknown
+from stepwire.process import log
 from stepwire.v1 import environment_pb2 as pb
-from stepwire.wire.arrays import read_batch
+from stepwire.wire.arrays import encode_array, read_batch
 from stepwire.wire.descriptions import encode_description
 from stepwire.wire.outcomes import write_outcome
 from stepwire.wire.values import decode_map
@@ -16,14 +23,18 @@ from stepwire.wire.values import decode_map
 class Session:
     _copies: Copies
 
-    def __init__(self, world: World, request: pb.Open) -> None:
+    def __init__(self, world: World, request: pb.Open, orders: Orders) -> None:
         self.name, self.description = request.environment.name, world.description
         _check_copies(self.name, world, request.copies)
         if not request.lease_seconds >= 0:
             raise InvalidInputError("lease_seconds must be 0 or more")
+        if request.render_mode not in ("", *self.description.render_modes):
+            modes = self.description.render_modes
+            raise InvalidInputError(unknown("render mode", request.render_mode, modes))
         self.lease_seconds = min(request.lease_seconds, limits.LEASE_SECONDS)
         self.closed = False
-        self._world, self._count = world, request.copies
+        self._world, self._count, self._orders = world, request.copies, orders
+        self._render_mode = request.render_mode
         self._started = False
         self._lock = threading.RLock()
         self._last = pb.SessionResponse()
@@ -50,36 +61,60 @@ class Session:
 
     def _run(self, request: pb.SessionRequest) -> pb.SessionResponse:
         command = request.WhichOneof("command")
-        if command is None:
-            raise InvalidInputError("the request has no command")
-        if command == "open" and self._last.sequence:
-            raise NotReadyError("the session is already open")
-        if command == "step":
-            if not self._started:
-                raise NotReadyError("reset the environment before its first step")
-            layout = self.description.actions
-            actions = read_batch(request.step.actions, layout, self._count, bounded=True)
-        elif command == "reset":
-            seed = request.reset.seed if request.reset.HasField("seed") else None
-            options = _reset_options(request.reset.options)
-
         response = pb.SessionResponse(sequence=request.sequence)
+        work = self._prepare(command, request, response)
         try:
-            if command == "step":
-                write_outcome(response.outcome, self._copies.step(actions))
-            elif command == "reset":
-                write_outcome(response.outcome, self._copies.reset(seed, options))
-                self._started = True
-            elif command == "open":
-                response.opened.CopyFrom(encode_description(self.description))
-                self._copies = self._world.open(self._count, request.open.with_info)
-            else:
-                response.closed.SetInParent()
-                self.close()
+            work()
         except (Exception, SystemExit) as error:
             self.close()
+            if command == "open" and isinstance(error, LimitError):
+                raise
             raise environment_failure(self.name, f"running {command}", error) from error
+        if self.description.device:
+            response.clock = time.monotonic()
         return response
+
+    def _prepare(
+        self, command: str | None, request: pb.SessionRequest, response: pb.SessionResponse
+    ) -> Callable[[], object]:
+        """Check a request, and give the work that answers it. A refusal here changes nothing."""
+        if command == "open":
+            if self._last.sequence:
+                raise NotReadyError("the session is already open")
+            return partial(self._open, request.open, response)
+        if command is None:
+            raise InvalidInputError("the request has no command")
+        if isinstance(self._copies, GuardedCopy):
+            self._copies.expires_at = request.expires_at or math.inf
+        if command == "close":
+            response.closed.SetInParent()
+            return self.close
+        if command == "reset":
+            seed = request.reset.seed if request.reset.HasField("seed") else None
+            options, self._started = _reset_options(request.reset.options), True
+            return lambda: write_outcome(response.outcome, self._copies.reset(seed, options))
+        if not self._started:
+            raise NotReadyError(f"reset the environment before its first {command}")
+        if command == "step":
+            layout = self.description.actions
+            actions = read_batch(request.step.actions, layout, self._count, bounded=True)
+            return lambda: write_outcome(response.outcome, self._copies.step(actions))
+        if not self._render_mode:
+            raise NotReadyError("the session was opened with no render mode")
+        return lambda: _write_frame(response.frame, self._copies.render())
+
+    def _open(self, request: pb.Open, response: pb.SessionResponse) -> None:
+        response.opened.CopyFrom(encode_description(self.description))
+        self._copies = self._world.open(self._count, request.with_info, request.render_mode)
+        if self.description.device:
+            self._copies = GuardedCopy(self._copies, self.description, self._orders)
+
+
+def _write_frame(message: pb.Frame, frame: Array | str) -> None:
+    if isinstance(frame, str):
+        message.text = frame
+    else:
+        message.pixels.CopyFrom(encode_array(frame))
 
 
 def _check_copies(name: str, world: World, copies: int) -> None:

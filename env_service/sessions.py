@@ -45,6 +45,15 @@ class Sessions:
         finally:
             self._detach(key, slot)
 
+    def check_free(self, name: str) -> None:
+        """Refuse if a session holds this environment exclusively."""
+        for slot in list(self._slots.values()):
+            if slot.session.name == name and slot.session.description.exclusive:
+                lease = f", whose lease of {slot.session.lease_seconds:g} s is running out"
+                raise LimitError(
+                    f"{name} is in use by another session{'' if slot.streams else lease}"
+                )
+
     def close(self) -> None:
         with self._lock:
             slots, self._slots, self.capacity = self._slots, {}, 0
@@ -58,9 +67,8 @@ class Sessions:
             raise NotFoundError("the session is gone: its lease ran out, or the service restarted")
         if len(self._slots) >= self.capacity:
             raise LimitError(f"the service is full: it holds {self.capacity} sessions at most")
-        in_use = {slot.session.name for slot in self._slots.values()}
-        if session.description.exclusive and session.name in in_use:
-            raise LimitError(f"{session.name} is in use by another session")
+        if session.description.exclusive:
+            self.check_free(session.name)
         self._slots[key] = _Slot(session)
         return self._slots[key]
 

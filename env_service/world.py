@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from pydantic import Field
 
-from stepwire.arrays import Batch
+from stepwire.arrays import Array, Batch
 from stepwire.description import Description
 from stepwire.errors import NotReadyError
 from stepwire.outcome import Info, Outcome
@@ -33,6 +33,13 @@ class Copies(ABC):
         arrays may be reused.
         """
 
+    def render(self) -> Array | str:
+        """The first copy, in the mode that it was opened with."""
+        raise NotImplementedError
+
+    def stop(self) -> None:  # noqa: B027
+        """Bring a device to rest. Unlike the other calls, this one can come at any time."""
+
     def close(self) -> None:  # noqa: B027
         """Release whatever the copies hold."""
 
@@ -48,7 +55,7 @@ class World(ABC):
     description: Description
 
     @abstractmethod
-    def open(self, copies: int, with_info: bool) -> Copies:
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
         """Make that many copies. They may leave info out unless `with_info` is set."""
 
     def model(self) -> "Model":

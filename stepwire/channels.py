@@ -1,13 +1,16 @@
-"""gRPC channels and servers. The two ends' settings must agree, so they are all here."""
+"""gRPC channels. The two ends' settings must agree, so a server's are here too."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import grpc
 
 from stepwire import limits
 from stepwire.allocator import keep_large_buffers
-from stepwire.errors import InvalidInputError
+from stepwire.errors import InvalidInputError, RefusedError, StepwireError
+from stepwire.security import Security
+from stepwire.wire.status import as_error
 
 _PING_MS = 4000
 
@@ -20,14 +23,14 @@ _BOTH_ENDS = {
     "grpc.http2.ping_timeout_ms": _PING_MS,
     "grpc.http2.max_pings_without_data": 0,
 }
-_CLIENT = {
+_CLIENT = _BOTH_ENDS | {
     "grpc.enable_http_proxy": 0,
     "grpc.enable_retries": 0,  # a session resends by itself, with its sequence numbers
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1000,
     "grpc.use_local_subchannel_pool": 1,
 }
-_SERVER = {
+SERVER_OPTIONS = _BOTH_ENDS | {
     "grpc.so_reuseport": 0,  # or two services would silently share a port
     "grpc.http2.min_ping_interval_without_data_ms": 1000,
     "grpc.keepalive_permit_without_calls": 1,
@@ -41,23 +44,42 @@ def split_address(address: str) -> tuple[str, int]:
     return match[1], int(match[2])
 
 
-def open_channel(address: str) -> grpc.Channel:
-    split_address(address)
-    keep_large_buffers()
-    return grpc.insecure_channel(f"dns:///{address}", list((_BOTH_ENDS | _CLIENT).items()))
+class Channel:
+    """A connection to HOST:PORT. With `via`, it goes to that one of the host's IP addresses.
 
+    Every call on `grpc` must carry `metadata`.
+    """
 
-def bind_server(address: str, threads: int) -> tuple[grpc.Server, str]:
-    """A server that is not yet started, and its address. Port 0 picks a free port."""
-    host, _ = split_address(address)
-    keep_large_buffers()
-    server = grpc.server(
-        ThreadPoolExecutor(threads, thread_name_prefix="call"),
-        options=list((_BOTH_ENDS | _SERVER).items()),
-    )
-    try:
-        return server, f"{host}:{server.add_insecure_port(address)}"
-    except RuntimeError:
-        raise InvalidInputError(
-            f"cannot listen on {address}: the port is in use, or the host is not this machine"
-        ) from None
+    def __init__(self, address: str, security: Security | None = None, via: str = "") -> None:
+        host, port = split_address(address)
+        security = security or Security.from_environment()
+        self.address = f"{via}:{port}" if via else address
+        self.metadata = security.metadata(host)
+        self._withheld = bool(security.secret()) and not self.metadata
+        keep_large_buffers()
+        target = f"dns:///{self.address}"
+        options = [*_CLIENT.items(), ("grpc.default_authority", address)]
+        if credentials := security.channel_credentials():
+            options.append(("grpc.ssl_target_name_override", address))
+            self.grpc = grpc.secure_channel(target, credentials, options)
+        else:
+            self.grpc = grpc.insecure_channel(target, options)
+
+    def error(self, failure: grpc.RpcError) -> StepwireError:
+        error = as_error(failure.code(), failure.details() or "", self.address)
+        if isinstance(error, RefusedError) and self._withheld:
+            error.add_note(
+                "the token was not sent, since this link is in clear: set STEPWIRE_TLS_CA"
+            )
+        return error
+
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        """Raise the failure of a call inside as the error that it stands for."""
+        try:
+            yield
+        except grpc.RpcError as failure:
+            raise self.error(failure) from None
+
+    def close(self) -> None:
+        self.grpc.close()

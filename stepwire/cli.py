@@ -8,13 +8,17 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from stepwire.errors import InvalidInputError, StepwireError
+from stepwire.process import start_log
 
 COMMANDS = {
     "train": ("agent_service.commands:train", "Learn a policy, and save it as a run."),
+    "resume": ("agent_service.commands:resume", "Go on with a run from its last checkpoint."),
     "evaluate": ("agent_service.commands:evaluate", "Score a run's policy on fresh episodes."),
     "solve": ("agent_service.commands:solve", "Find the exact optimum of a finite environment."),
     "export": ("agent_service.commands:export", "Write a run's table and policy as CSV."),
     "serve": ("env_service.commands:serve", "Serve the built-in environments, and your own."),
+    "check": ("stepwire.conformance.command:check", "Test a server against the contract."),
+    "operate": ("stepwire.operating:operate", "Stop, override or release a real device."),
     "list": ("stepwire.listing:list_environments", "List environments, or describe one."),
 }
 
@@ -41,6 +45,7 @@ def run(app: App) -> None:
     """A user's mistake ends with one line and status 2, and any other known failure with 1."""
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its failures are reported as our errors
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    start_log("%(message)s")
     try:
         app()
     except CycloptsError as error:

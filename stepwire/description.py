@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from stepwire import limits
+from stepwire.outcome import INTERRUPTED, ONLY_COPY, Endings, Outcome
 from stepwire.spaces import Layout, Space
 
 DEFAULT_DISCOUNT = 0.99
@@ -30,11 +33,12 @@ class Description:
     reward_levels: Sequence[float] = ()
     has_masks: bool = False
     has_model: bool = False
-    has_late_rewards: bool = False
+    reward_window: int = 0
     device: Device | None = None
     action_names: Sequence[str] = ()
     state_names: Sequence[str] = ()
     grid: Sequence[str] = ()
+    render_modes: Sequence[str] = ()
 
     @cached_property
     def observations(self) -> Layout:
@@ -48,6 +52,20 @@ class Description:
     def mask_width(self) -> int:
         """The bytes in one copy's mask; 0 if there are no masks."""
         return int(self.actions.leaves[0].counts) if self.has_masks else 0
+
+    def halts(self, endings: Endings | None) -> bool:
+        """Whether these endings leave a device waiting for a reset."""
+        if not (self.device and endings):
+            return False
+        return self.device.manual_reset or endings.reasons[0] == INTERRUPTED
+
+    def interruption(self) -> Outcome:
+        """The outcome for one copy that did not run its command: valid, and meaningless."""
+        leaves = self.observations.leaves
+        blank = [leaf.pack(np.clip(0, leaf.low, leaf.high), 1) for leaf in leaves]
+        masks = np.ones((1, self.mask_width), bool) if self.has_masks else None
+        endings = Endings(ONLY_COPY, np.full(1, INTERRUPTED, np.uint8), blank, masks)
+        return Outcome(blank, masks=masks, endings=endings)
 
     @property
     def widest_batch(self) -> int:

@@ -34,6 +34,12 @@ class LimitError(StepwireError):
     status = "RESOURCE_EXHAUSTED"
 
 
+class RefusedError(StepwireError):
+    """The token is missing or wrong."""
+
+    status = "UNAUTHENTICATED"
+
+
 class EnvironmentFailedError(StepwireError):
     """The environment raised, or broke the contract."""
 

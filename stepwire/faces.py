@@ -2,6 +2,7 @@
 
 import weakref
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -10,69 +11,110 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from stepwire.arrays import Array, Flags
-from stepwire.client.service import Service
-from stepwire.client.session import Session
+from stepwire.client.service import Options, Service
 from stepwire.errors import NotReadyError
 from stepwire.outcome import INTERRUPTED, TERMINATED, TRUNCATED, Endings, Info, Outcome
 
 
-def make(name: str, /, at: str | None = None, **options: Any) -> "ServedEnv":
+def make(
+    name: str, /, at: str | None = None, *, render_mode: str | None = None, **options: Any
+) -> "ServedEnv":
     """One copy of the environment `name`, from the service `at` HOST:PORT or a private one."""
-    return ServedEnv(*_open(name, 1, at, options))
+    return ServedEnv(Lease(Service.connect(at), name, options, 1, render_mode))
 
 
-def make_vec(name: str, /, copies: int, at: str | None = None, **options: Any) -> "ServedVectorEnv":
+def make_vec(
+    name: str,
+    /,
+    copies: int,
+    at: str | None = None,
+    *,
+    render_mode: str | None = None,
+    **options: Any,
+) -> "ServedVectorEnv":
     """Many copies, stepped with one message. An ended copy restarts in the same step."""
-    return ServedVectorEnv(*_open(name, copies, at, options))
+    return ServedVectorEnv(Lease(Service.connect(at), name, options, copies, render_mode))
 
 
-def _open(
-    name: str, copies: int, at: str | None, options: dict[str, Any]
-) -> tuple[Session, ExitStack]:
-    with ExitStack() as stack:
-        service = stack.enter_context(Service.connect(at))
-        options = service.read_files(name, options)
-        session = stack.enter_context(service.open(name, options, copies, with_info=True))
-        return session, stack.pop_all()
+class Lease:
+    """A service, and a session on it. If a failure closes the session, a reset opens another."""
 
+    def __init__(
+        self, service: Service, name: str, options: Options, copies: int, render_mode: str | None
+    ) -> None:
+        self._service, self.render_mode = service, render_mode
+        with ExitStack() as stack:
+            stack.enter_context(service)
+            chosen = name, service.read_files(name, options), copies
+            self._open = partial(service.open, *chosen, with_info=True, render_mode=render_mode)
+            self.session = self._open()
+            stack.pop_all()
 
-def _step(session: Session, actions: Any) -> Outcome:
-    """Check the actions here, where a mistake costs the caller nothing."""
-    layout = session.description.actions
-    batch = layout.pack(actions, session.copies)
-    for leaf, array in zip(layout.leaves, batch, strict=True):
-        leaf.check(array, bounded=True)
-    session.send(batch)
-    return session.get()
+    def reset(self, seed: int | None, options: Info | None) -> Outcome:
+        """This waits for as long as an operator holds a device stopped."""
+        if self.session.closed:
+            self.session = self._open()
+        while (outcome := self.session.reset(seed, options)).endings:
+            pass
+        return outcome
+
+    def step(self, actions: Any) -> Outcome:
+        """Check the actions here, where a mistake costs the caller nothing."""
+        layout = self.session.description.actions
+        batch = layout.pack(actions, self.session.copies)
+        for leaf, array in zip(layout.leaves, batch, strict=True):
+            leaf.check(array, bounded=True)
+        self.session.send(batch)
+        return self.session.get()
+
+    def late_rewards(self, outcome: Outcome) -> Info:
+        if not (late := outcome.late_rewards):
+            return {}
+        steps_ago = self.session.sequence - late.sequences.astype(np.int64)
+        return {
+            "late_rewards": {"steps_ago": steps_ago, "copy": late.copies, "reward": late.rewards}
+        }
+
+    def close(self) -> None:
+        self.session.close()
+        self._service.close()
 
 
 class ServedEnv(gymnasium.Env[Any, Any]):
-    """Info gains `action_mask`, `applied_action` and `interrupted`, where they apply.
+    """Info may gain `action_mask`, `applied_action`, `interrupted` and `late_rewards`.
 
     An interrupted episode is reported as truncated.
     """
 
-    def __init__(self, session: Session, resources: ExitStack) -> None:
-        self._session, self.description = session, session.description
+    def __init__(self, lease: Lease) -> None:
+        self._lease, self.description = lease, lease.session.description
+        self.render_mode = lease.render_mode
+        self.metadata = {"render_modes": list(self.description.render_modes), "render_fps": 10}
         self.observation_space = self.description.observation_space
         self.action_space = self.description.action_space
         self._restart: Outcome | None = None
-        self._release = weakref.finalize(self, resources.close)
+        self._release = weakref.finalize(self, lease.close)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
         # The service restarted the copy when its episode ended; a plain reset takes that start.
         outcome, self._restart = self._restart, None
-        if outcome is None or seed is not None or options:
-            outcome = self._session.reset(seed, options)
+        if (
+            outcome is None
+            or seed is not None
+            or options
+            or self.description.halts(outcome.endings)
+        ):
+            outcome = self._lease.reset(seed, options)
         return self._view(outcome)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         if self._restart:
             raise NotReadyError("the episode has ended; reset the environment")
-        outcome = _step(self._session, action)
+        outcome = self._lease.step(action)
         observation, info = self._view(outcome.endings or outcome)
         reason = int(outcome.endings.reasons[0]) if outcome.endings else 0
+        info |= self._lease.late_rewards(outcome)
         if reason:
             self._restart = outcome
         if reason & INTERRUPTED:
@@ -80,8 +122,11 @@ class ServedEnv(gymnasium.Env[Any, Any]):
         if outcome.overrides:
             info["applied_action"] = self.description.actions.unstack(outcome.overrides.actions)[0]
         truncated = bool(reason & (TRUNCATED | INTERRUPTED))
-        reward = float(self._session.rget()[0])
+        reward = float(self._lease.session.rget()[0])
         return observation, reward, bool(reason & TERMINATED), truncated, info
+
+    def render(self) -> Any:
+        return self._lease.session.render() if self.render_mode else None
 
     def close(self) -> None:
         self._release()
@@ -96,23 +141,30 @@ class ServedEnv(gymnasium.Env[Any, Any]):
 class ServedVectorEnv(VectorEnv[Any, Any, Any]):
     """Behaves as `SyncVectorEnv` does in same-step autoreset mode. Info is as in `ServedEnv`."""
 
-    def __init__(self, session: Session, resources: ExitStack) -> None:
-        self._session, self.description = session, session.description
-        self.num_envs = session.copies
-        self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
+    def __init__(self, lease: Lease) -> None:
+        self._lease, self.description = lease, lease.session.description
+        self.render_mode = lease.render_mode
+        self.metadata = {"render_modes": list(self.description.render_modes), "render_fps": 10}
+        self.num_envs = lease.session.copies
+        self.metadata["autoreset_mode"] = AutoresetMode.SAME_STEP
         self.single_observation_space = self.description.observation_space
         self.single_action_space = self.description.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._release = weakref.finalize(self, resources.close)
+        self._release = weakref.finalize(self, lease.close)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
-        return self._view(self._session.reset(seed, options))
+        return self._view(self._lease.reset(seed, options))
 
     def step(self, actions: Any) -> tuple[Any, Array, Flags, Flags, Info]:
-        outcome = _step(self._session, actions)
-        observations, infos = self._view(outcome)
+        outcome = self._lease.step(actions)
+        rewards, late = self._lease.session.rget().array(), self._lease.late_rewards(outcome)
+        restarted = (
+            self._lease.reset(None, None) if self.description.halts(outcome.endings) else None
+        )
+        observations, infos = self._view(restarted or outcome)
+        infos |= late
         reasons = np.zeros(self.num_envs, np.uint8)
         if endings := outcome.endings:
             reasons[endings.copies] = endings.reasons
@@ -124,7 +176,11 @@ class ServedVectorEnv(VectorEnv[Any, Any, Any]):
             for copy, action in zip(overrides.copies, applied, strict=True):
                 self._add_info(infos, {"applied_action": action}, copy)
         terminated, truncated = reasons & TERMINATED != 0, reasons & (TRUNCATED | INTERRUPTED) != 0
-        return observations, self._session.rget().array(), terminated, truncated, infos
+        return observations, rewards, terminated, truncated, infos
+
+    def render(self) -> Any:
+        """A frame of the first copy alone."""
+        return (self._lease.session.render(),) if self.render_mode else None
 
     def close_extras(self, **_: Any) -> None:
         self._release()

@@ -27,15 +27,19 @@ JsonFlag = Annotated[
 
 
 def parse_options(assignments: Sequence[str]) -> dict[str, Any]:
-    """Read KEY=VALUE pairs. A value is JSON if it can be, and text otherwise."""
+    """Read KEY=VALUE pairs."""
     options = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise InvalidInputError(f"--set takes KEY=VALUE, not {assignment!r}")
-        try:
-            value = json.loads(text)
-        except (ValueError, RecursionError):
-            value = text
-        options[key.strip().replace("-", "_")] = value
+        options[key.strip().replace("-", "_")] = parse_value(text)
     return options
+
+
+def parse_value(text: str) -> Any:
+    """JSON if it can be, and text otherwise."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

@@ -5,18 +5,17 @@ import sys
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from stepwire.channels import open_channel
+from stepwire.channels import Channel
 
 
-def is_serving(address: str, timeout: float = 3.0) -> bool:
-    with open_channel(address) as channel:
-        try:
-            stub = health_pb2_grpc.HealthStub(channel)
-            response = stub.Check(health_pb2.HealthCheckRequest(), timeout=timeout)
-        except grpc.RpcError:
-            return False
+def is_serving(channel: Channel, timeout: float = 3.0) -> bool:
+    try:
+        stub = health_pb2_grpc.HealthStub(channel.grpc)
+        response = stub.Check(health_pb2.HealthCheckRequest(), timeout=timeout)
+    except grpc.RpcError:
+        return False
     return bool(response.status == health_pb2.HealthCheckResponse.SERVING)
 
 
 if __name__ == "__main__":
-    sys.exit(not is_serving(sys.argv[1]))
+    sys.exit(not is_serving(Channel(sys.argv[1])))

@@ -10,6 +10,8 @@ from stepwire.arrays import Array, Batch, Flags, Floats, Integers
 TERMINATED, TRUNCATED, INTERRUPTED = 1, 2, 4
 """The reasons why an episode ends. The first two can be combined."""
 
+ONLY_COPY = np.zeros(1, np.uint32)
+
 Info = dict[str, Any]
 
 

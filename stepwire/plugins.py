@@ -1,11 +1,12 @@
-"""Loads the code that a user names on their own command line."""
+"""Loads code that may be absent: an extra, or what a user names on their own command line."""
 
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from stepwire.errors import InvalidInputError
+from stepwire.errors import InvalidInputError, NotReadyError
 
 
 def load(target: str) -> Any:
@@ -18,3 +19,8 @@ def load(target: str) -> Any:
         return resolve_name(target)
     except Exception as error:
         raise InvalidInputError(f"cannot load {target}: {type(error).__name__}: {error}") from None
+
+
+def need(module: str, extra: str) -> None:
+    if not find_spec(module):
+        raise NotReadyError(f"this needs {module}: run pip install 'stepwire[{extra}]'")

@@ -92,9 +92,9 @@ def test_an_unreachable_service_is_named():
 def test_a_run_is_never_overwritten(address):
     command = "train", "gridworld", "--steps", 99, "--at", address, "--out", "mine"
     stepwire(*command)
-    before = Path("mine/weights.npz").read_bytes()
+    before = Path("mine/checkpoint.npz").read_bytes()
     assert "never overwritten" in stepwire(*command, "--seed", 1, status=2).stderr
-    assert Path("mine/weights.npz").read_bytes() == before
+    assert Path("mine/checkpoint.npz").read_bytes() == before
 
 
 def assert_saved(status):
@@ -147,7 +147,7 @@ def test_a_service_that_dies_is_reported_and_what_was_learned_is_kept():
 @pytest.mark.parametrize(
     ("name", "damage", "cause"),
     [
-        ("weights.npz", lambda data: data[:100], "weights.npz is damaged"),
+        ("checkpoint.npz", lambda data: data[:100], "checkpoint.npz is damaged"),
         ("run.json", lambda data: data[:100], "run.json is damaged"),
         (
             "run.json",

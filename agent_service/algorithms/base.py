@@ -1,14 +1,17 @@
 """What an algorithm is given, and what it must give back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
+from agent_service.checkpoints import Arrays, load_all
 from agent_service.exploration import Exploration
 from agent_service.problem import Problem
 from agent_service.settings import Plan
 from agent_service.step import Numbers, States, Step
 from agent_service.values import Values
 from stepwire.arrays import Array, Integers
+from stepwire.files import File
 from stepwire.randomness import Stream
 
 
@@ -21,6 +24,8 @@ class Algorithm:
     stream: Stream
     settings: Plan
     problem: Problem
+    files: Mapping[str, File]
+    """The files that settings name, by setting."""
     planned: int = 0
     """The updates made from a model or from stored steps."""
 
@@ -51,6 +56,20 @@ class Algorithm:
 
     def start_over(self) -> None:
         """The features have changed their meaning, and the weights have been set afresh."""
+
+    def warmed(self) -> None:
+        """The weights have been set to another run's, and deserve some trust."""
+
+    def forget(self, session: int) -> None:
+        """A session was lost, so its next step does not follow on from its last."""
+
+    def state(self) -> dict[str, Array]:
+        """What a checkpoint must hold, besides `values`, for learning to go on."""
+        return {}
+
+    def restore(self, arrays: Arrays) -> None:
+        """Take back what `state` gave. Raise ValueError if it is unsafe to use."""
+        load_all(self.state(), arrays)
 
     def result(self) -> dict[str, Array]:
         """The arrays that make the learned policy."""

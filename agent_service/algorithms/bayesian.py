@@ -60,6 +60,9 @@ class Bayesian(Algorithm):
         spreads *= width * self.deviations(spreads.shape)
         return (self.values.of(states).table + spreads).argmax(axis=1)
 
+    def state(self) -> dict[str, Array]:
+        return {"covariances": self.covariances, "totals": self.totals}
+
     def update(self, step: Step) -> float:
         columns: list[Array] = [self.values.features.of(step.states), step.actions, step.rewards]
         if len(step.interrupted):

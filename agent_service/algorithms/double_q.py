@@ -28,5 +28,12 @@ class DoubleQ(Algorithm):
     def start_over(self) -> None:
         self.__post_init__()
 
+    def warmed(self) -> None:
+        self.other = self.values.twin()
+
+    def state(self) -> dict[str, Array]:
+        one, other = self.values, self.other
+        return {"first": one.weights, "second": other.weights, "second_history": other.history}
+
     def result(self) -> dict[str, Array]:
         return {"weights": (self.values.weights + self.other.weights) / 2}

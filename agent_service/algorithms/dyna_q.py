@@ -4,9 +4,10 @@ import numpy as np
 
 from agent_service.algorithms.learned_model import FINAL, Counts, LearnedModel, count, successor_at
 from agent_service.algorithms.q_learning import QLearning
+from agent_service.checkpoints import Arrays
 from agent_service.features import Table
 from agent_service.step import States, Step
-from stepwire.arrays import Floats, Integers
+from stepwire.arrays import Array, Floats, Integers
 from stepwire.compiled import kernel, where
 from stepwire.lookup import Lookup
 from stepwire.outcome import TERMINATED, Endings
@@ -21,6 +22,12 @@ class DynaQ(QLearning):
 
     def __post_init__(self) -> None:
         self.model = LearnedModel(self.values.features, self.problem.actions.count)
+
+    def state(self) -> dict[str, Array]:
+        return self.model.state()
+
+    def restore(self, arrays: Arrays) -> None:
+        self.model.restore(arrays)
 
     def update(self, step: Step) -> float:
         error = super().update(step)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stepwire.arrays import Floats, Integers
-from stepwire.compiled import inlined
+from stepwire.compiled import inlined, kernel
 
 
 class Heap(NamedTuple):
@@ -54,3 +54,9 @@ def pop(heap: Heap) -> int:
     order[at], places[last] = last, at
     places[first], priorities[first] = 0, 0.0
     return first
+
+
+@kernel
+def fill(heap: Heap, priorities: Floats) -> None:
+    for state in np.flatnonzero(priorities > 0):
+        raise_to(heap, int(state), priorities[state])

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agent_service.checkpoints import Arrays, load_all
 from agent_service.features import Features
 from agent_service.step import Step
-from stepwire.arrays import Floats, Integers
+from stepwire.arrays import Array, Floats, Integers
 from stepwire.compiled import inlined, kernel
 
 FINAL = -1
@@ -25,7 +26,7 @@ class Counts(NamedTuple):
     first_into: Integers
     edges: Integers
     tried: Integers
-    """The pairs that have been tried, in the order they first were."""
+    """The pairs that have been tried."""
     used: Integers
     """How many edges are in use, and how many pairs have been tried."""
 
@@ -56,14 +57,39 @@ class LearnedModel:
         pairs = self._features.of(step.states).astype(np.int64) * self._actions + step.actions
         successors = self._features.of(step.after).astype(np.int64)
         successors[step.terminated] = FINAL
-        edges = self.counts.edges
-        if self.counts.used[0] + len(pairs) > len(edges):
-            roomier = np.pad(edges, [(0, len(edges) + len(pairs)), (0, 0)])
-            self.counts = self.counts._replace(edges=roomier)
+        self._make_room(len(pairs))
         columns = pairs, step.rewards, successors
         if len(step.interrupted):
             return Transitions(*(np.delete(column, step.interrupted) for column in columns))
         return Transitions(*columns)
+
+    def state(self) -> dict[str, Array]:
+        counts = self.counts
+        return {
+            "visits": counts.visits,
+            "reward_sums": counts.reward_sums,
+            "edges": counts.edges[1 : counts.used[0], : COUNT + 1],
+        }
+
+    def restore(self, arrays: Arrays) -> None:
+        """The lists are linked afresh, so that no stored number is trusted as a pointer."""
+        edges, counts = arrays["edges"].astype(np.int64).reshape(-1, COUNT + 1), self.counts
+        limits = len(counts.visits), len(counts.first_into), np.inf
+        if (edges < 0).any() or (edges >= limits).any():
+            raise ValueError("the learned model has a transition outside its table")
+        self._make_room(len(edges))
+        count(self.counts, edges[:, PAIR].copy(), np.zeros(len(edges)), edges[:, SUCCESSOR].copy())
+        self.counts.edges[1 : len(edges) + 1, COUNT] = edges[:, COUNT]
+        load_all({"visits": counts.visits, "reward_sums": counts.reward_sums}, arrays)
+        tried = np.flatnonzero(counts.visits)
+        counts.tried[: len(tried)], counts.used[1] = tried, len(tried)
+
+    def _make_room(self, more: int) -> None:
+        edges = self.counts.edges
+        if self.counts.used[0] + more > len(edges):
+            self.counts = self.counts._replace(
+                edges=np.pad(edges, [(0, len(edges) + more), (0, 0)])
+            )
 
 
 @kernel

@@ -14,12 +14,14 @@ from agent_service.algorithms.learned_model import (
     LearnedModel,
     count,
 )
+from agent_service.checkpoints import Arrays, load_all
 from agent_service.features import Table
 from agent_service.step import States, Step
-from stepwire.arrays import Flags, Floats, Integers
+from stepwire.arrays import Array, Flags, Floats, Integers
 from stepwire.compiled import inlined, kernel
 
 _NEGLIGIBLE = 1e-9  # of a state's value
+_VISITS_WORTH = 20
 
 
 class PrioritizedSweeping(Algorithm):
@@ -35,7 +37,7 @@ class PrioritizedSweeping(Algorithm):
 
     def __post_init__(self) -> None:
         assert isinstance(self.values.features, Table)
-        self._allowed = self.values.features.ever_allowed
+        self._table, self._allowed = self.values.features, self.values.features.ever_allowed
         self.model = LearnedModel(self.values.features, self.problem.actions.count)
         self.passed = self.values.weights.max(axis=1)
         self.queue = heap.empty(len(self.passed))
@@ -57,6 +59,21 @@ class PrioritizedSweeping(Algorithm):
         error = _average_in(*planner, pairs, rewards, successors)
         self.planned += _sweep(*planner, len(transitions.pairs) * self.settings.planning)
         return error
+
+    def warmed(self) -> None:
+        """The values count as a few visits each, so that the first real one does not erase them."""
+        self.model.counts.visits[:] = _VISITS_WORTH
+        masks = self._table.known_masks(np.arange(len(self.passed)))
+        self.passed[:] = np.where(masks, self.values.weights, -np.inf).max(axis=1)
+
+    def state(self) -> dict[str, Array]:
+        return self.model.state() | {"passed": self.passed, "priorities": self.queue.priorities}
+
+    def restore(self, arrays: Arrays) -> None:
+        self.model.restore(arrays)
+        priorities = np.zeros_like(self.passed)
+        load_all({"passed": self.passed, "priorities": priorities}, arrays)
+        heap.fill(self.queue, priorities)
 
 
 @inlined

@@ -5,16 +5,18 @@ import numpy as np
 from agent_service.action_values import largest
 from agent_service.algorithms.base import Algorithm
 from agent_service.algorithms.experience import BROKEN, FINAL, Experience, Rows
+from agent_service.checkpoints import Arrays
 from agent_service.features.base import feature, width
-from agent_service.step import Step
+from agent_service.step import RECORDED, States, Step
 from agent_service.weights import fill_values
-from stepwire.arrays import Flags, Floats
+from stepwire.arrays import Array, Flags, Floats
 from stepwire.compiled import inlined, kernel
-from stepwire.randomness import Stream, uniform
+from stepwire.randomness import Stream, random_bits, uniform
 
 _STRETCH = 32  # steps replayed in a row
 _GAP = 0.5  # the advantage-learning term
 _RELEARNING = 24  # passes over the experience, after the features change
+_RECORDED = 1_000_000  # the most steps kept from recordings
 
 
 class Replay(Algorithm):
@@ -33,11 +35,10 @@ class Replay(Algorithm):
     def update(self, step: Step) -> float:
         session, features = step.states.session, self.values.features
         if session not in self.experience:
-            steps = self.settings.steps // self.settings.sessions
-            self.experience[session] = Experience(step, features, steps)
+            self.experience[session] = self._room(step.states, session)
         self.experience[session].add(step, features)
         self._owed += self.settings.planning * step.copies
-        self._replay(self.experience[session], self._owed // _STRETCH)
+        self._replay(self._to_replay(session), self._owed // _STRETCH)
         self._owed %= _STRETCH
         return 0.0
 
@@ -47,6 +48,50 @@ class Replay(Algorithm):
         for kept in self.experience.values():
             rows = min(kept.written, kept.span) * kept.copies
             self._replay(kept, _RELEARNING * rows // _STRETCH)
+
+    def forget(self, session: int) -> None:
+        if session in self.experience:
+            self.experience[session].cut()
+
+    def state(self) -> dict[str, Array]:
+        return {
+            f"experience {session} {name}": array
+            for session, kept in self.experience.items()
+            for name, array in kept.state().items()
+        }
+
+    def restore(self, arrays: Arrays) -> None:
+        leaves = self.problem.observations.leaves
+        for session in sorted({int(key.split()[1]) for key in arrays if key.startswith("exper")}):
+
+            def stored(name: str, session: int = session) -> Array:
+                return arrays[f"experience {session} {name}"]
+
+            batch = [stored(f"leaf{k}") for k in range(len(leaves))]
+            for leaf, array in zip(leaves, batch, strict=True):
+                if array.dtype != leaf.dtype or array.shape[2:] != leaf.shape:
+                    raise ValueError(f"the stored steps do not fit {leaf.name}")
+                leaf.check(array, bounded=False)
+            if stored("actions").max() >= self.problem.actions.count:
+                raise ValueError("a stored step has an unknown action")
+            width = self.problem.description.mask_width
+            like = States(
+                [x[:, 0].copy() for x in batch], np.ones((1, width), bool) if width else None
+            )
+            self.experience[session] = self._room(like, session)
+            self.experience[session].restore(stored, self.values.features)
+
+    def _room(self, like: States, session: int) -> Experience:
+        steps = _RECORDED if session < 0 else self.settings.steps // self.settings.sessions
+        return Experience(like, self.problem.actions.dtype, self.values.features, steps)
+
+    def _to_replay(self, session: int) -> Experience:
+        """A session's own steps or, as often as they outnumber those, the recorded ones."""
+        own = self.experience[session]
+        if session < 0 or not (recorded := self.experience.get(RECORDED)):
+            return own
+        share = recorded.written / (recorded.written + own.written * own.copies)
+        return recorded if random_bits(self.stream, 1)[0] < share * 2**32 else own
 
     def _replay(self, kept: Experience, stretches: int) -> None:
         values = self.values

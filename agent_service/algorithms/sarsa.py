@@ -9,17 +9,16 @@ from stepwire.outcome import patched
 class Sarsa(Algorithm):
     """The target is r + gamma * Q(s', a'), where a' is the action that is really taken next."""
 
-    def __post_init__(self) -> None:
-        self._promised: dict[int, Integers] = {}
-
     def select(self, states: States) -> Integers:
-        promised = self._promised.pop(states.session, None)
-        return super().select(states) if promised is None else promised
+        if states.promised is None:
+            states.promised = super().select(states)
+        return states.promised
 
     def target(self, step: Step) -> Numbers:
         values = self.values.of(step.after)
-        actions = promised = self.exploration.choose(values)
-        if step.after is not step.following:  # a new episode needs a choice of its own
-            promised = patched(actions, step.ended, super().select(step.following)[step.ended])
-        self._promised[step.states.session] = promised
+        if step.after is step.following:
+            actions = self.select(step.following)
+        else:  # an episode was cut short, and the action after it is never taken
+            imagined = self.exploration.choose(values)[step.ended]
+            actions = patched(self.select(step.following), step.ended, imagined)
         return step.backup(values.at(actions))

@@ -9,7 +9,6 @@ from agent_service.state_tables import read_policy
 from agent_service.step import States, Step
 from stepwire.arrays import Array, Integers
 from stepwire.errors import InvalidInputError
-from stepwire.files import File
 
 
 class TemporalDifference(Algorithm):
@@ -21,7 +20,7 @@ class TemporalDifference(Algorithm):
         if not self.settings.policy:
             raise InvalidInputError("td predicts the values of a policy: give one with --policy")
         self._names = self.problem.names(self.values.features.size)
-        self.chances = read_policy(File.read(self.settings.policy), self._names)
+        self.chances = read_policy(self.files["policy"], self._names)
         self.values.weights = self.values.weights[:, :1].copy()  # V(s) is Q with one action
         self.values.ledger = np.zeros((*self.values.weights.shape, 3))
         self._gaps = ~self.chances.any(axis=1)

@@ -44,6 +44,9 @@ class Traced(Algorithm):
     def start_over(self) -> None:
         self._traces.clear()
 
+    def forget(self, session: int) -> None:
+        self._traces.pop(session, None)
+
     def _blank(self, encoded: Array, step: Step) -> Eligible:
         needed = self._length * (encoded.nbytes + 16 * len(encoded))
         check_bytes(needed, "keeping the traces", "use fewer copies or a smaller lambda")

@@ -3,13 +3,15 @@
 import inspect
 from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_origin, get_type_hints
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, get_origin, get_type_hints
 
 import gymnasium
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
-from pydantic import Field, create_model
+from pydantic import create_model
 
+from env_service.adapters.declared import Declared
 from env_service.adapters.single import MASK_KEY, SingleCopies
 from env_service.adapters.toy_text import has_table, read_table
 from env_service.adapters.vector import VectorCopies
@@ -32,17 +34,6 @@ class FactoryOptions(Fields):
     """Steps after which an episode is cut short. Default: the environment's own limit."""
 
 
-class Declared(Fields):
-    """What an environment may declare, as `metadata["stepwire"]`."""
-
-    discount: Annotated[float, Field(ge=0, le=1)] | None = None
-    """The discount that learners use unless told otherwise."""
-    step_seconds: Annotated[float, Field(gt=0)] | None = None
-    """Roughly how long a step takes. Default budgets and batch sizes follow from it."""
-    exclusive: bool = False
-    """There is only one of it: one copy, in one session at a time."""
-
-
 def options_of(factory: Factory) -> type[FactoryOptions]:
     """The keywords that clients may set: flags, numbers and `Literal` choices, with defaults.
 
@@ -54,7 +45,8 @@ def options_of(factory: Factory) -> type[FactoryOptions]:
     fields: dict[str, Any] = {}
     for name, parameter in inspect.signature(factory).parameters.items():
         hint, default = hints.get(name, parameter.annotation), parameter.default
-        if default is parameter.empty or name.startswith("_") or hasattr(FactoryOptions, name):
+        private = name.startswith("_") or name == "render_mode" or hasattr(FactoryOptions, name)
+        if private or default is parameter.empty:
             continue
         if get_origin(hint) is Literal or hint in (bool, int, float):
             fields[name] = hint, default
@@ -68,25 +60,32 @@ class FactoryWorld(World):
 
     def __init__(self, factory: Factory, nominal_seconds: float, options: FactoryOptions) -> None:
         self._factory, self._keywords = factory, options.model_dump(exclude_unset=True)
-        own_limit = "time_limit" in inspect.signature(factory).parameters
+        parameters = inspect.signature(factory).parameters
+        own_limit = "time_limit" in parameters
         self._time_limit = None if own_limit else self._keywords.pop("time_limit", None)
         with closing(self._make()) as env:
-            declared = Declared.parse(env.metadata.get("stepwire", {}), "metadata key")
-            facts = _vector_facts(env) if isinstance(env, VectorEnv) else _single_facts(env)
-        if declared.exclusive and not facts.get("fixed_copies"):
-            facts["max_copies"] = 1
+            declared = Declared.of(env)
+            if isinstance(env, VectorEnv):
+                facts = _vector_facts(env, declared)
+            else:
+                facts = _single_facts(env, declared)
+            self._clamp = declared.clamp(facts["action_space"])
+            modes = env.metadata.get("render_modes", ()) if "render_mode" in parameters else ()
         self.description = Description(
             **facts,
             discount=declared.discount,
             exclusive=declared.exclusive,
-            step_seconds=declared.step_seconds or nominal_seconds,
+            device=declared.timing(),
+            step_seconds=declared.step_seconds or declared.control_period or nominal_seconds,
+            render_modes=[mode for mode in ("rgb_array", "ansi") if mode in modes],
         )
         self.description.observations, self.description.actions  # noqa: B018 - refuse them now
 
-    def open(self, copies: int, with_info: bool) -> Copies:
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
+        make = partial(self._make, **{"render_mode": render_mode} if render_mode else {})
         if self.description.fixed_copies:
-            return VectorCopies(self._make(), self.description, with_info)
-        return SingleCopies(self._make, copies, self.description, with_info)
+            return VectorCopies(make(), self.description, with_info)
+        return SingleCopies(make, copies, self.description, with_info, self._clamp)
 
     def model(self) -> "Model":
         if not self.description.has_model:
@@ -94,8 +93,8 @@ class FactoryWorld(World):
         with closing(self._make()) as env:
             return read_table(env)
 
-    def _make(self) -> Any:
-        env = self._factory(**self._keywords)
+    def _make(self, **more: str) -> Any:
+        env = self._factory(**self._keywords | more)
         if not isinstance(env, gymnasium.Env | VectorEnv):
             raise EnvironmentFailedError(
                 f"the factory returned {type(env).__name__}, not a gymnasium.Env or VectorEnv"
@@ -110,7 +109,7 @@ class FactoryWorld(World):
         return gymnasium.wrappers.TimeLimit(env, self._time_limit)
 
 
-def _single_facts(env: Env) -> dict[str, Any]:
+def _single_facts(env: Env, declared: Declared) -> dict[str, Any]:
     limits, layer = [], env
     while isinstance(layer, gymnasium.Wrapper):
         if isinstance(layer, gymnasium.wrappers.TimeLimit):
@@ -120,27 +119,28 @@ def _single_facts(env: Env) -> dict[str, Any]:
         "observation_space": env.observation_space,
         "action_space": env.action_space,
         "time_limit": min(limits, default=0),
-        "max_copies": MAX_COPIES,
+        "max_copies": 1 if declared.exclusive else MAX_COPIES,
         "has_masks": isinstance(env.action_space, spaces.Discrete)
-        and (env.has_wrapper_attr("action_masks") or _shows_masks(env)),
+        and (env.has_wrapper_attr("action_masks") or _shows_masks(env, declared)),
         "has_model": has_table(env),
     }
 
 
-def _vector_facts(env: VectorEnv[Any, Any, Any]) -> dict[str, Any]:
+def _vector_facts(env: VectorEnv[Any, Any, Any], declared: Declared) -> dict[str, Any]:
     return {
         "observation_space": env.single_observation_space,
         "action_space": env.single_action_space,
         "time_limit": (env.spec and env.spec.max_episode_steps) or 0,
         "max_copies": env.num_envs,
         "fixed_copies": True,
-        "has_masks": isinstance(env.single_action_space, spaces.Discrete) and _shows_masks(env),
+        "has_masks": isinstance(env.single_action_space, spaces.Discrete)
+        and _shows_masks(env, declared),
     }
 
 
-def _shows_masks(env: Env | VectorEnv[Any, Any, Any]) -> bool:
+def _shows_masks(env: Env | VectorEnv[Any, Any, Any], declared: Declared) -> bool:
     """Only a reset can tell, and one that is exclusive may be real, so that one is left alone."""
-    if env.metadata.get("stepwire", {}).get("exclusive"):
+    if declared.exclusive:
         return False
     result = env.reset()
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):

@@ -1,19 +1,21 @@
 """Copies that are each a `gymnasium.Env`, taken as people write them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+import psutil
 
 from env_service.world import Copies
+from stepwire import limits
 from stepwire.arrays import Array, Batch, Flags
 from stepwire.description import Description
-from stepwire.errors import InvalidInputError
-from stepwire.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
+from stepwire.errors import InvalidInputError, LimitError
+from stepwire.outcome import ONLY_COPY, TERMINATED, TRUNCATED, Endings, Info, Outcome, Overrides
 
 MASK_KEY = "action_mask"
 
@@ -30,11 +32,17 @@ class View(NamedTuple):
 
 class SingleCopies(Copies):
     def __init__(
-        self, make: Callable[[], Env], count: int, description: Description, with_info: bool
+        self,
+        make: Callable[[], Env],
+        count: int,
+        description: Description,
+        with_info: bool,
+        clamp: tuple[Array, Array] | None = None,
     ) -> None:
-        self._description, self._with_info = description, with_info
+        self._description, self._with_info, self._clamp = description, with_info, clamp
+        self._restarts = not (description.device and description.device.manual_reset)
         with ExitStack() as stack:
-            self.envs = [stack.enter_context(make()) for _ in range(count)]
+            self.envs = [stack.enter_context(env) for env in _within_memory(make, count)]
             self._open = stack.pop_all()
 
     def reset(self, seed: int | None, options: Info) -> Outcome:
@@ -48,6 +56,8 @@ class SingleCopies(Copies):
         return Outcome(observations, masks=masks, infos=infos)
 
     def step(self, actions: Batch) -> Outcome:
+        overrides = self._clamped(actions) if self._clamp else None
+        actions = overrides.actions if overrides else actions
         views, rewards, ended, reasons, finals = [], [], [], [], []
         for copy, action in enumerate(self._description.actions.unstack(actions)):
             env = self.envs[copy]
@@ -58,18 +68,35 @@ class SingleCopies(Copies):
                 ended.append(copy)
                 reasons.append(TERMINATED * bool(terminated) | TRUNCATED * bool(truncated))
                 finals.append(view)
-                view = self._view(env, *env.reset())
+                if self._restarts:
+                    view = self._view(env, *env.reset())
             views.append(view)
         observations, masks, infos = self._stack(views, range(len(views)))
-        outcome = Outcome(observations, np.array(rewards), masks, infos=infos)
+        outcome = Outcome(observations, np.array(rewards), masks, None, infos, overrides)
+        if masks is not None and not self._restarts:
+            masks[ended] = True
         if ended:
             outcome.endings = Endings(
                 np.array(ended), np.array(reasons), *self._stack(finals, ended)
             )
         return outcome
 
+    def render(self) -> Array | str:
+        return as_frame(self.envs[0].render())
+
+    def stop(self) -> None:
+        if self.envs[0].has_wrapper_attr("stop"):
+            self.envs[0].get_wrapper_attr("stop")()
+
     def close(self) -> None:
         self._open.close()
+
+    def _clamped(self, actions: Batch) -> Overrides | None:
+        """For a device, whose one copy has one array as its action."""
+        layout = self._description.actions
+        wanted = layout.unpack(actions)
+        allowed = wanted.clip(*self._clamp or ())
+        return None if (allowed == wanted).all() else Overrides(ONLY_COPY, layout.pack(allowed))
 
     def _view(self, env: Env, observation: Any, info: Info) -> View:
         mask = None
@@ -91,6 +118,23 @@ class SingleCopies(Copies):
         if self._with_info:
             infos = {copy: v.info for copy, v in zip(copies, views, strict=True) if v.info}
         return observations, masks, infos
+
+
+def _within_memory(make: Callable[[], Env], count: int) -> Iterator[Env]:
+    """What a copy of someone else's environment needs is known only by making it."""
+    process = psutil.Process()
+    before = process.memory_info().rss
+    for made in range(1, count + 1):
+        yield make()
+        if made < count and process.memory_info().rss - before > limits.SESSION_BYTES:
+            raise LimitError(
+                f"{made} copies already take over {limits.SESSION_BYTES >> 20} MiB, "
+                f"which is the limit for a session; ask for fewer than {count}"
+            )
+
+
+def as_frame(frame: Any) -> Array | str:
+    return frame if isinstance(frame, str) else np.asarray(frame, np.uint8)[:, :, :3]
 
 
 def as_reward(reward: Any) -> float:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from env_service.adapters.single import MASK_KEY, as_masks, as_reward
+from env_service.adapters.single import MASK_KEY, as_frame, as_masks, as_reward
 from env_service.world import Copies
-from stepwire.arrays import Batch, Flags
+from stepwire.arrays import Array, Batch, Flags
 from stepwire.description import Description
 from stepwire.outcome import INTERRUPTED, TERMINATED, TRUNCATED, Endings, Info, Outcome
 
@@ -51,6 +51,10 @@ class VectorCopies(Copies):
             outcome.masks[self._restarting] = True
         outcome.rewards = rewards
         return outcome
+
+    def render(self) -> Array | str:
+        frames: Any = self._env.render()
+        return as_frame(frames[0])
 
     def close(self) -> None:
         self._env.close()

@@ -44,7 +44,7 @@ class Ads(World):
             reward_levels=(0.0, 1.0),
         )
 
-    def open(self, copies: int, with_info: bool) -> Copies:
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
         return AdsCopies(self.tastes, copies)
 
 

@@ -64,7 +64,7 @@ class FiniteWorld(World):
         if len(self.levels) <= 256:
             self.description = replace(self.description, reward_levels=self.levels.tolist())
 
-    def open(self, copies: int, with_info: bool) -> Copies:
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
         return FiniteCopies(self, copies)
 
     def model(self) -> Model:

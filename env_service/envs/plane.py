@@ -48,7 +48,7 @@ class Plane(World):
             action_names=("up", "down", "left", "right"),
         )
 
-    def open(self, copies: int, with_info: bool) -> Copies:
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
         return PlaneCopies(self._options, copies)
 
 

@@ -57,7 +57,7 @@ class Robot(World):
             action_names=_ACTIONS,
         )
 
-    def open(self, copies: int, with_info: bool) -> Copies:
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
         return RobotCopies(self, copies, with_info and self.options.telemetry)
 
 

@@ -1,21 +1,26 @@
 """An environment service of one's own, as a child process."""
 
+import os
 import subprocess
 import sys
 
+from stepwire.channels import Channel
 from stepwire.client.remote import RemoteTransport
 from stepwire.errors import UnreachableError
+from stepwire.security import Security
 
 
 class PrivateTransport(RemoteTransport):
     """The child ends when its standard input closes, so it cannot outlive a killed parent."""
 
     def __init__(self) -> None:
+        security = Security.one_off()
         self._child = subprocess.Popen(
             [sys.executable, "-P", "-m", "env_service"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
+            env=os.environ | security.variables(),
             start_new_session=True,  # Ctrl-C is for the parent, which then saves its work
         )
         assert self._child.stdout
@@ -23,7 +28,7 @@ class PrivateTransport(RemoteTransport):
         if not address:
             self._child.communicate()
             raise UnreachableError("the private environment service did not start")
-        super().__init__(address, patience=0)
+        super().__init__(Channel(address, security), patience=0)
 
     def close(self) -> None:
         super().close()

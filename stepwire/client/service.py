@@ -5,6 +5,9 @@ from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
 
+from google.protobuf.message import Message
+
+from stepwire.channels import Channel
 from stepwire.client.private import PrivateTransport
 from stepwire.client.remote import RemoteTransport
 from stepwire.client.session import TIMEOUT_SECONDS, Session, breach
@@ -12,7 +15,9 @@ from stepwire.client.transport import Transport
 from stepwire.description import Description
 from stepwire.errors import InvalidInputError
 from stepwire.files import File
+from stepwire.security import Security
 from stepwire.v1 import environment_pb2 as pb
+from stepwire.wire.arrays import write_batch
 from stepwire.wire.descriptions import decode_description
 from stepwire.wire.values import encode_map
 
@@ -32,18 +37,21 @@ class Service:
 
     @classmethod
     def connect(
-        cls, at: str | None = None, *, in_process: bool = False, patience: float = PATIENCE_SECONDS
+        cls,
+        at: str | None = None,
+        *,
+        in_process: bool = False,
+        patience: float = PATIENCE_SECONDS,
+        security: Security | None = None,
     ) -> Self:
         """Reach the service at HOST:PORT. Without one, start a private service."""
-        if at and in_process:
-            raise InvalidInputError("choose either an address or in-process, not both")
         if in_process:
             return cls(resolve_name("env_service.local:LocalTransport")())
-        return cls(RemoteTransport(at, patience) if at else PrivateTransport())
+        return cls(RemoteTransport(Channel(at, security), patience) if at else PrivateTransport())
 
     def listings(self, name: str = "") -> Sequence[pb.Listing]:
         """Every environment on offer or, given a name, that one with its options."""
-        return self._transport.list(pb.ListEnvironmentsRequest(name=name)).environments
+        return self._ask("list", pb.ListEnvironmentsRequest(name=name)).environments
 
     def read_files(self, name: str, options: Options) -> dict[str, Any]:
         """Replace the paths among `options` with the files' contents."""
@@ -57,7 +65,8 @@ class Service:
         }
 
     def describe(self, name: str, options: Options) -> Description:
-        message = self._transport.describe(_choice(name, options))
+        request = pb.DescribeEnvironmentRequest(environment=_choice(name, options))
+        message = self._ask("describe", request).description
         with _reading():
             return decode_description(message)
 
@@ -65,8 +74,18 @@ class Service:
         from stepwire.wire.models import decode_model  # SciPy is slow to import
 
         description = self.describe(name, options)
+        request = pb.GetModelRequest(environment=_choice(name, options))
         with _reading():
-            return decode_model(self._transport.model(_choice(name, options)), description)
+            return decode_model(self._transport.call("model", request), description)
+
+    def operate(self, name: str, control: str = "", action: Any = None) -> pb.OperateResponse:
+        """Set a device's control to stopped, overridden or released; with none, only look."""
+        request = pb.OperateRequest(
+            name=name, control=f"CONTROL_{control or 'unspecified'}".upper()
+        )
+        if action is not None:
+            write_batch(request.action, self.describe(name, {}).actions.pack(action))
+        return self._ask("operate", request)
 
     def open(
         self,
@@ -75,6 +94,7 @@ class Service:
         copies: int,
         *,
         with_info: bool = False,
+        render_mode: str | None = None,
         timeout: float = TIMEOUT_SECONDS,
     ) -> Session:
         if not 1 <= copies < 1 << 32:
@@ -84,6 +104,7 @@ class Service:
             copies=copies,
             lease_seconds=self._transport.lease_seconds,
             with_info=with_info,
+            render_mode=render_mode,
         )
         return Session(self._transport, request, timeout)
 
@@ -95,6 +116,12 @@ class Service:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _ask(self, kind: str, request: Message) -> Any:
+        responses = list(self._transport.call(kind, request))
+        if len(responses) != 1:
+            raise breach(f"{kind} got {len(responses)} responses")
+        return responses[0]
 
 
 def _choice(name: str, options: Options) -> pb.Choice:

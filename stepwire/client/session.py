@@ -1,18 +1,18 @@
 """A session: N copies of one environment, stepped together."""
 
+import math
 import secrets
+import time
 from contextlib import suppress
 from typing import Any, Self
 
-import numpy as np
-
-from stepwire.arrays import Batch
+from stepwire.arrays import Array, Batch
 from stepwire.client.transport import Transport
 from stepwire.errors import EnvironmentFailedError, InvalidInputError, NotReadyError, StepwireError
 from stepwire.lookup import Lookup
 from stepwire.outcome import Outcome
 from stepwire.v1 import environment_pb2 as pb
-from stepwire.wire.arrays import write_batch
+from stepwire.wire.arrays import decode_array, write_batch
 from stepwire.wire.descriptions import decode_description
 from stepwire.wire.outcomes import OutcomeReader
 from stepwire.wire.values import encode_map
@@ -20,6 +20,7 @@ from stepwire.wire.values import encode_map
 TIMEOUT_SECONDS = 60.0
 _OPEN_SECONDS = 300.0
 _CLOSE_SECONDS = 2.0
+_REFUSED_SECONDS = 0.05  # spares a stopped device a storm of resets
 
 
 def breach(cause: object) -> EnvironmentFailedError:
@@ -37,25 +38,30 @@ class Session:
     def __init__(self, transport: Transport, request: pb.Open, timeout: float) -> None:
         self.copies, self._timeout = request.copies, timeout
         self._link = transport.link(secrets.token_urlsafe(16), request.copies)
-        self._sequence = 0
-        self._in_flight = self._closed = False
+        self.sequence = 0
+        """The number of the last request, by which late rewards name their step."""
+        self._expiry: float | None = None
+        """How far ahead of this process's clock a device's commands expire."""
+        self._in_flight = self.closed = False
         self._outcome: Outcome | None = None
         self._send(pb.SessionRequest(open=request))
-        opened = self._receive("opened", max(timeout, _OPEN_SECONDS))
+        response = self._receive("opened", max(timeout, _OPEN_SECONDS))
         try:
-            self.description = decode_description(opened)
+            self.description = decode_description(response.opened)
         except InvalidInputError as error:
             self.close()
             raise breach(error) from None
+        self._heard(response.clock)
         self._reader = OutcomeReader(self.description, self.copies)
-        self._levels = np.array(self.description.reward_levels, float)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Outcome:
-        """Start a new episode in every copy."""
+        """Start a new episode in every copy. If the outcome has endings, a device refused."""
         if seed is not None and not 0 <= seed < 1 << 64:
             raise InvalidInputError(f"a seed must be from 0 to 2**64 - 1, not {seed}")
         self._send(pb.SessionRequest(reset=pb.Reset(seed=seed, options=encode_map(options or {}))))
         self._outcome = self._read(stepped=False)
+        if self._outcome.endings:
+            time.sleep(_REFUSED_SECONDS)
         return self._outcome
 
     def send(self, actions: Batch) -> None:
@@ -70,7 +76,7 @@ class Session:
         """Wait for the step in flight, and give the states that it led to."""
         if self._outcome is None:
             raise NotReadyError("reset the environment first")
-        if self._in_flight or self._closed:
+        if self._in_flight or self.closed:
             acted_on, self._outcome = self._outcome.observations, self._read(stepped=True)
             if (endings := self._outcome.endings) and not endings.observations:
                 everyone = len(endings.copies) == self.copies
@@ -82,7 +88,13 @@ class Session:
         rewards = self.get().rewards
         if rewards is None:
             raise NotReadyError("there are no rewards before a step")
-        return Lookup(self._levels, rewards) if len(self._levels) else Lookup(rewards.astype(float))
+        return self._reader.amounts(rewards)
+
+    def render(self) -> Array | str:
+        """The first copy as pixels or as text, by the mode that the session was opened with."""
+        self._send(pb.SessionRequest(render=pb.Render()))
+        frame = self._receive("frame", self._timeout).frame
+        return decode_array(frame.pixels) if frame.HasField("pixels") else frame.text
 
     def close(self) -> None:
         """Free the session. If the service cannot be told, it does so when the lease ends."""
@@ -100,38 +112,48 @@ class Session:
         self.close()
 
     def _send(self, request: pb.SessionRequest) -> None:
-        if self._closed:
+        if self.closed:
             raise NotReadyError("the session is closed; open a new one")
         if self._in_flight:
             raise NotReadyError("get the last step's outcome before sending again")
-        request.sequence = self._sequence = self._sequence + 1
+        request.sequence = self.sequence = self.sequence + 1
+        if self._expiry is not None:
+            request.expires_at = time.monotonic() + self._expiry
         self._link.send(request)
         self._in_flight = True
 
-    def _receive(self, result: str, timeout: float) -> Any:
-        if self._closed:
+    def _receive(self, result: str, timeout: float) -> pb.SessionResponse:
+        if self.closed:
             raise NotReadyError("the session is closed; open a new one")
         self._in_flight = False
         try:
             response = self._link.receive(timeout)
-            if response.sequence != self._sequence or not response.HasField(result):
+            if response.sequence != self.sequence or response.WhichOneof("result") != result:
                 raise breach(
-                    f"request {self._sequence} wanted {result}, but got "
+                    f"request {self.sequence} wanted {result}, but got "
                     f"{response.WhichOneof('result')} with sequence {response.sequence}"
                 )
         except BaseException:
             self._abandon()
             raise
-        return getattr(response, result)
+        return response
+
+    def _heard(self, clock: float) -> None:
+        """A response is older than it looks, never younger, so commands err on expiring early."""
+        if device := self.description.device:
+            self._expiry = clock + device.command_timeout - time.monotonic()
 
     def _read(self, *, stepped: bool) -> Outcome:
-        message = self._receive("outcome", self._timeout)
+        device = self.description.device
+        by_hand = device and device.manual_reset and not stepped  # a person takes their time
+        response = self._receive("outcome", math.inf if by_hand else self._timeout)
+        self._heard(response.clock)
         try:
-            return self._reader.read(message, stepped=stepped)
+            return self._reader.read(response.outcome, stepped=stepped)
         except InvalidInputError as error:
             self.close()
             raise breach(error) from None
 
     def _abandon(self) -> None:
-        self._closed = True
+        self.closed = True
         self._link.close()

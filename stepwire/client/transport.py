@@ -1,7 +1,9 @@
 """What the client needs from whatever carries its messages."""
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import Any, Protocol
+
+from google.protobuf.message import Message
 
 from stepwire.v1 import environment_pb2 as pb
 
@@ -19,8 +21,8 @@ class Transport(Protocol):
 
     lease_seconds: float
 
-    def list(self, request: pb.ListEnvironmentsRequest) -> pb.ListEnvironmentsResponse: ...
-    def describe(self, choice: pb.Choice) -> pb.Description: ...
-    def model(self, choice: pb.Choice) -> Iterator[pb.GetModelResponse]: ...
+    def call(self, kind: str, request: Message) -> Iterator[Any]:
+        """The responses to a list, describe, model or operate request."""
+
     def link(self, session_id: str, copies: int) -> Link: ...
     def close(self) -> None: ...

@@ -7,6 +7,13 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Control(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    CONTROL_UNSPECIFIED: _ClassVar[Control]
+    CONTROL_RELEASED: _ClassVar[Control]
+    CONTROL_STOPPED: _ClassVar[Control]
+    CONTROL_OVERRIDDEN: _ClassVar[Control]
+
 class DataType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     DATA_TYPE_UNSPECIFIED: _ClassVar[DataType]
@@ -22,6 +29,10 @@ class DataType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     DATA_TYPE_FLOAT16: _ClassVar[DataType]
     DATA_TYPE_FLOAT32: _ClassVar[DataType]
     DATA_TYPE_FLOAT64: _ClassVar[DataType]
+CONTROL_UNSPECIFIED: Control
+CONTROL_RELEASED: Control
+CONTROL_STOPPED: Control
+CONTROL_OVERRIDDEN: Control
 DATA_TYPE_UNSPECIFIED: DataType
 DATA_TYPE_BOOL: DataType
 DATA_TYPE_UINT8: DataType
@@ -93,7 +104,7 @@ class DescribeEnvironmentResponse(_message.Message):
     def __init__(self, description: _Optional[_Union[Description, _Mapping]] = ...) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ("observation_space", "action_space", "discount", "time_limit", "max_copies", "fixed_copies", "exclusive", "step_seconds", "reward_levels", "has_masks", "has_model", "has_late_rewards", "device", "action_names", "state_names", "grid")
+    __slots__ = ("observation_space", "action_space", "discount", "time_limit", "max_copies", "fixed_copies", "exclusive", "step_seconds", "reward_levels", "has_masks", "has_model", "reward_window", "device", "action_names", "state_names", "grid", "render_modes")
     OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
     ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
     DISCOUNT_FIELD_NUMBER: _ClassVar[int]
@@ -105,11 +116,12 @@ class Description(_message.Message):
     REWARD_LEVELS_FIELD_NUMBER: _ClassVar[int]
     HAS_MASKS_FIELD_NUMBER: _ClassVar[int]
     HAS_MODEL_FIELD_NUMBER: _ClassVar[int]
-    HAS_LATE_REWARDS_FIELD_NUMBER: _ClassVar[int]
+    REWARD_WINDOW_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     ACTION_NAMES_FIELD_NUMBER: _ClassVar[int]
     STATE_NAMES_FIELD_NUMBER: _ClassVar[int]
     GRID_FIELD_NUMBER: _ClassVar[int]
+    RENDER_MODES_FIELD_NUMBER: _ClassVar[int]
     observation_space: Space
     action_space: Space
     discount: float
@@ -121,12 +133,13 @@ class Description(_message.Message):
     reward_levels: _containers.RepeatedScalarFieldContainer[float]
     has_masks: bool
     has_model: bool
-    has_late_rewards: bool
+    reward_window: int
     device: Device
     action_names: _containers.RepeatedScalarFieldContainer[str]
     state_names: _containers.RepeatedScalarFieldContainer[str]
     grid: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., discount: _Optional[float] = ..., time_limit: _Optional[int] = ..., max_copies: _Optional[int] = ..., fixed_copies: bool = ..., exclusive: bool = ..., step_seconds: _Optional[float] = ..., reward_levels: _Optional[_Iterable[float]] = ..., has_masks: bool = ..., has_model: bool = ..., has_late_rewards: bool = ..., device: _Optional[_Union[Device, _Mapping]] = ..., action_names: _Optional[_Iterable[str]] = ..., state_names: _Optional[_Iterable[str]] = ..., grid: _Optional[_Iterable[str]] = ...) -> None: ...
+    render_modes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., discount: _Optional[float] = ..., time_limit: _Optional[int] = ..., max_copies: _Optional[int] = ..., fixed_copies: bool = ..., exclusive: bool = ..., step_seconds: _Optional[float] = ..., reward_levels: _Optional[_Iterable[float]] = ..., has_masks: bool = ..., has_model: bool = ..., reward_window: _Optional[int] = ..., device: _Optional[_Union[Device, _Mapping]] = ..., action_names: _Optional[_Iterable[str]] = ..., state_names: _Optional[_Iterable[str]] = ..., grid: _Optional[_Iterable[str]] = ..., render_modes: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Device(_message.Message):
     __slots__ = ("control_period", "command_timeout", "manual_reset")
@@ -139,7 +152,7 @@ class Device(_message.Message):
     def __init__(self, control_period: _Optional[float] = ..., command_timeout: _Optional[float] = ..., manual_reset: bool = ...) -> None: ...
 
 class SessionRequest(_message.Message):
-    __slots__ = ("session_id", "sequence", "expires_at", "open", "reset", "step", "close")
+    __slots__ = ("session_id", "sequence", "expires_at", "open", "reset", "step", "close", "render")
     SESSION_ID_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     EXPIRES_AT_FIELD_NUMBER: _ClassVar[int]
@@ -147,6 +160,7 @@ class SessionRequest(_message.Message):
     RESET_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     CLOSE_FIELD_NUMBER: _ClassVar[int]
+    RENDER_FIELD_NUMBER: _ClassVar[int]
     session_id: str
     sequence: int
     expires_at: float
@@ -154,33 +168,38 @@ class SessionRequest(_message.Message):
     reset: Reset
     step: Step
     close: Close
-    def __init__(self, session_id: _Optional[str] = ..., sequence: _Optional[int] = ..., expires_at: _Optional[float] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., reset: _Optional[_Union[Reset, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ...) -> None: ...
+    render: Render
+    def __init__(self, session_id: _Optional[str] = ..., sequence: _Optional[int] = ..., expires_at: _Optional[float] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., reset: _Optional[_Union[Reset, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., render: _Optional[_Union[Render, _Mapping]] = ...) -> None: ...
 
 class SessionResponse(_message.Message):
-    __slots__ = ("sequence", "clock", "opened", "outcome", "closed")
+    __slots__ = ("sequence", "clock", "opened", "outcome", "closed", "frame")
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     CLOCK_FIELD_NUMBER: _ClassVar[int]
     OPENED_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     CLOSED_FIELD_NUMBER: _ClassVar[int]
+    FRAME_FIELD_NUMBER: _ClassVar[int]
     sequence: int
     clock: float
     opened: Description
     outcome: Outcome
     closed: Close
-    def __init__(self, sequence: _Optional[int] = ..., clock: _Optional[float] = ..., opened: _Optional[_Union[Description, _Mapping]] = ..., outcome: _Optional[_Union[Outcome, _Mapping]] = ..., closed: _Optional[_Union[Close, _Mapping]] = ...) -> None: ...
+    frame: Frame
+    def __init__(self, sequence: _Optional[int] = ..., clock: _Optional[float] = ..., opened: _Optional[_Union[Description, _Mapping]] = ..., outcome: _Optional[_Union[Outcome, _Mapping]] = ..., closed: _Optional[_Union[Close, _Mapping]] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("environment", "copies", "lease_seconds", "with_info")
+    __slots__ = ("environment", "copies", "lease_seconds", "with_info", "render_mode")
     ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
     COPIES_FIELD_NUMBER: _ClassVar[int]
     LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     WITH_INFO_FIELD_NUMBER: _ClassVar[int]
+    RENDER_MODE_FIELD_NUMBER: _ClassVar[int]
     environment: Choice
     copies: int
     lease_seconds: float
     with_info: bool
-    def __init__(self, environment: _Optional[_Union[Choice, _Mapping]] = ..., copies: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., with_info: bool = ...) -> None: ...
+    render_mode: str
+    def __init__(self, environment: _Optional[_Union[Choice, _Mapping]] = ..., copies: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., with_info: bool = ..., render_mode: _Optional[str] = ...) -> None: ...
 
 class Reset(_message.Message):
     __slots__ = ("seed", "options")
@@ -199,6 +218,18 @@ class Step(_message.Message):
 class Close(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class Render(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Frame(_message.Message):
+    __slots__ = ("pixels", "text")
+    PIXELS_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    pixels: Array
+    text: str
+    def __init__(self, pixels: _Optional[_Union[Array, _Mapping]] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Outcome(_message.Message):
     __slots__ = ("observations", "rewards", "masks", "endings", "infos", "overrides", "late_rewards")
@@ -263,6 +294,64 @@ class LateRewards(_message.Message):
     copies: bytes
     rewards: bytes
     def __init__(self, sequences: _Optional[bytes] = ..., copies: _Optional[bytes] = ..., rewards: _Optional[bytes] = ...) -> None: ...
+
+class OperateRequest(_message.Message):
+    __slots__ = ("name", "control", "action")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    CONTROL_FIELD_NUMBER: _ClassVar[int]
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    control: Control
+    action: _containers.RepeatedCompositeFieldContainer[Array]
+    def __init__(self, name: _Optional[str] = ..., control: _Optional[_Union[Control, str]] = ..., action: _Optional[_Iterable[_Union[Array, _Mapping]]] = ...) -> None: ...
+
+class OperateResponse(_message.Message):
+    __slots__ = ("control", "in_use", "moving")
+    CONTROL_FIELD_NUMBER: _ClassVar[int]
+    IN_USE_FIELD_NUMBER: _ClassVar[int]
+    MOVING_FIELD_NUMBER: _ClassVar[int]
+    control: Control
+    in_use: bool
+    moving: bool
+    def __init__(self, control: _Optional[_Union[Control, str]] = ..., in_use: bool = ..., moving: bool = ...) -> None: ...
+
+class OfferResponse(_message.Message):
+    __slots__ = ("list", "describe", "model", "session", "operate")
+    LIST_FIELD_NUMBER: _ClassVar[int]
+    DESCRIBE_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    OPERATE_FIELD_NUMBER: _ClassVar[int]
+    list: ListEnvironmentsRequest
+    describe: DescribeEnvironmentRequest
+    model: GetModelRequest
+    session: SessionRequest
+    operate: OperateRequest
+    def __init__(self, list: _Optional[_Union[ListEnvironmentsRequest, _Mapping]] = ..., describe: _Optional[_Union[DescribeEnvironmentRequest, _Mapping]] = ..., model: _Optional[_Union[GetModelRequest, _Mapping]] = ..., session: _Optional[_Union[SessionRequest, _Mapping]] = ..., operate: _Optional[_Union[OperateRequest, _Mapping]] = ...) -> None: ...
+
+class OfferRequest(_message.Message):
+    __slots__ = ("list", "describe", "model", "session", "operate", "status")
+    LIST_FIELD_NUMBER: _ClassVar[int]
+    DESCRIBE_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    OPERATE_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    list: ListEnvironmentsResponse
+    describe: DescribeEnvironmentResponse
+    model: GetModelResponse
+    session: SessionResponse
+    operate: OperateResponse
+    status: Status
+    def __init__(self, list: _Optional[_Union[ListEnvironmentsResponse, _Mapping]] = ..., describe: _Optional[_Union[DescribeEnvironmentResponse, _Mapping]] = ..., model: _Optional[_Union[GetModelResponse, _Mapping]] = ..., session: _Optional[_Union[SessionResponse, _Mapping]] = ..., operate: _Optional[_Union[OperateResponse, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ...) -> None: ...
+
+class Status(_message.Message):
+    __slots__ = ("code", "message")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    message: str
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Space(_message.Message):
     __slots__ = ("discrete", "box", "multi_discrete", "multi_binary", "tuple", "dict")

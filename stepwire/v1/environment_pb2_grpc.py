@@ -57,6 +57,11 @@ class EnvironmentServiceStub(object):
                 request_serializer=stepwire_dot_v1_dot_environment__pb2.SessionRequest.SerializeToString,
                 response_deserializer=stepwire_dot_v1_dot_environment__pb2.SessionResponse.FromString,
                 _registered_method=True)
+        self.Operate = channel.unary_unary(
+                '/stepwire.v1.EnvironmentService/Operate',
+                request_serializer=stepwire_dot_v1_dot_environment__pb2.OperateRequest.SerializeToString,
+                response_deserializer=stepwire_dot_v1_dot_environment__pb2.OperateResponse.FromString,
+                _registered_method=True)
 
 
 class EnvironmentServiceServicer(object):
@@ -122,6 +127,17 @@ class EnvironmentServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Operate(self, request, context):
+        """Lets a person stop, override or release a device, whether or not a session holds it. An order
+        lasts until the next one, across sessions. A server with no devices need not implement this.
+        NOT_FOUND            No environment has this name.
+        FAILED_PRECONDITION  It is not a device.
+        INVALID_ARGUMENT     The action is not in its space.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_EnvironmentServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -144,6 +160,11 @@ def add_EnvironmentServiceServicer_to_server(servicer, server):
                     servicer.Session,
                     request_deserializer=stepwire_dot_v1_dot_environment__pb2.SessionRequest.FromString,
                     response_serializer=stepwire_dot_v1_dot_environment__pb2.SessionResponse.SerializeToString,
+            ),
+            'Operate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Operate,
+                    request_deserializer=stepwire_dot_v1_dot_environment__pb2.OperateRequest.FromString,
+                    response_serializer=stepwire_dot_v1_dot_environment__pb2.OperateResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -257,6 +278,114 @@ class EnvironmentService(object):
             '/stepwire.v1.EnvironmentService/Session',
             stepwire_dot_v1_dot_environment__pb2.SessionRequest.SerializeToString,
             stepwire_dot_v1_dot_environment__pb2.SessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Operate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stepwire.v1.EnvironmentService/Operate',
+            stepwire_dot_v1_dot_environment__pb2.OperateRequest.SerializeToString,
+            stepwire_dot_v1_dot_environment__pb2.OperateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+
+class DialInServiceStub(object):
+    """Served by a learner, for a device that cannot listen. The device is the gRPC client here, and
+    the learner makes the calls of EnvironmentService back through it, with the same messages.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.Offer = channel.stream_stream(
+                '/stepwire.v1.DialInService/Offer',
+                request_serializer=stepwire_dot_v1_dot_environment__pb2.OfferRequest.SerializeToString,
+                response_deserializer=stepwire_dot_v1_dot_environment__pb2.OfferResponse.FromString,
+                _registered_method=True)
+
+
+class DialInServiceServicer(object):
+    """Served by a learner, for a device that cannot listen. The device is the gRPC client here, and
+    the learner makes the calls of EnvironmentService back through it, with the same messages.
+    """
+
+    def Offer(self, request_iterator, context):
+        """Carries one call. The device keeps one such stream waiting, and opens another as soon as the
+        learner uses it. Its `device-id` metadata is the same on every stream until it restarts.
+        A cut stream is a cut call. After any status but UNAUTHENTICATED, dial again after a pause.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_DialInServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'Offer': grpc.stream_stream_rpc_method_handler(
+                    servicer.Offer,
+                    request_deserializer=stepwire_dot_v1_dot_environment__pb2.OfferRequest.FromString,
+                    response_serializer=stepwire_dot_v1_dot_environment__pb2.OfferResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'stepwire.v1.DialInService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('stepwire.v1.DialInService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class DialInService(object):
+    """Served by a learner, for a device that cannot listen. The device is the gRPC client here, and
+    the learner makes the calls of EnvironmentService back through it, with the same messages.
+    """
+
+    @staticmethod
+    def Offer(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/stepwire.v1.DialInService/Offer',
+            stepwire_dot_v1_dot_environment__pb2.OfferRequest.SerializeToString,
+            stepwire_dot_v1_dot_environment__pb2.OfferResponse.FromString,
             options,
             channel_credentials,
             insecure,

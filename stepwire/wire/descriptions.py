@@ -12,7 +12,7 @@ from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.spaces import decode_space, encode_space
 
 _SPACES = ("observation_space", "action_space")
-_LISTS = ("reward_levels", "action_names", "state_names", "grid")
+_LISTS = ("reward_levels", "action_names", "state_names", "grid", "render_modes")
 
 
 def encode_description(description: Description) -> pb.Description:
@@ -50,6 +50,8 @@ def _check(it: Description) -> None:
         "masks need a Discrete action space": discrete[1] or not it.has_masks,
         "a model needs two Discrete spaces": all(discrete) or not it.has_model,
         "a device has one copy": it.max_copies == 1 or not it.device,
+        "a device's command_timeout must be above 0": not it.device
+        or 0 < it.device.command_timeout < math.inf,
         "action_names must name every action": len(it.action_names) in (0, actions),
         "state_names must name every state": len(it.state_names) in (0, states),
         "grid must have a cell for every state": cells in (0, states),

@@ -6,6 +6,7 @@ from google.protobuf.internal.containers import MessageMap
 from stepwire.arrays import Array, Flags, Integers
 from stepwire.description import Description
 from stepwire.errors import InvalidInputError
+from stepwire.lookup import Lookup
 from stepwire.outcome import INTERRUPTED, TERMINATED, Endings, Info, LateRewards, Outcome, Overrides
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import (
@@ -52,6 +53,11 @@ class OutcomeReader:
 
     def __init__(self, description: Description, copies: int) -> None:
         self._description, self._copies = description, copies
+        self._levels = np.array(description.reward_levels, float)
+
+    def amounts(self, rewards: Array) -> Lookup:
+        """An outcome's rewards as numbers, whether or not they travelled as levels."""
+        return Lookup(self._levels, rewards) if len(self._levels) else Lookup(rewards.astype(float))
 
     def read(self, message: pb.Outcome, *, stepped: bool) -> Outcome:
         outcome = Outcome(

@@ -19,10 +19,11 @@ def as_status(context: grpc.ServicerContext) -> Iterator[None]:
         context.abort(grpc.StatusCode[error.status], str(error)[:_LONGEST_MESSAGE])
 
 
-def as_error(failure: grpc.RpcError, address: str) -> StepwireError:
-    """On a client: the error that a failed call stands for."""
-    status, details = failure.code().name, failure.details() or ""
-    if status == UnreachableError.status:
+def as_error(code: grpc.StatusCode, details: str, address: str) -> StepwireError:
+    """On a client: the error that a call's status stands for."""
+    status = code.name
+    cut = status == "CANCELLED" or (status == "UNKNOWN" and details.startswith("Stream removed"))
+    if cut or status == UnreachableError.status:
         cause = details.rpartition("last error: ")[2].removeprefix("UNKNOWN: ")
         return UnreachableError(f"cannot reach the service at {address} ({cause})")
     if status == DeadlineError.status:

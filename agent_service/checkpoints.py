@@ -1,0 +1,61 @@
+"""A run's policy, with all that its learner needs to go on, as one file of arrays."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from agent_service.storage import reading, replacing
+from stepwire.arrays import Array
+
+NEWEST, PREVIOUS = "checkpoint.npz", "checkpoint.previous.npz"
+
+Arrays = Mapping[str, Array]
+
+
+def exists(folder: Path) -> bool:
+    return (folder / NEWEST).exists() or (folder / PREVIOUS).exists()
+
+
+def write(folder: Path, arrays: Arrays) -> None:
+    """The one before is kept too. If this fails, the newest good one is untouched."""
+    with replacing(folder / NEWEST) as partial:
+        with partial.open("wb") as file:
+            np.savez(file, allow_pickle=False, **arrays)
+        if (folder / NEWEST).exists():
+            with replacing(folder / PREVIOUS) as older:
+                try:
+                    older.hardlink_to(folder / NEWEST)
+                except PermissionError:  # a file system without links
+                    older.write_bytes((folder / NEWEST).read_bytes())
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[Arrays]:
+    """Each array is read, and its checksum tested, when it is asked for."""
+    path, advice = folder / NEWEST, ""
+    if (folder / PREVIOUS).exists():
+        advice = f"; remove it to go back to {PREVIOUS}"
+        if not path.exists():
+            path, advice = folder / PREVIOUS, ""
+    with (
+        reading(path, advice),
+        path.open("rb") as file,
+        np.load(file, allow_pickle=False) as arrays,
+    ):
+        yield arrays
+
+
+def load_into(array: Array, arrays: Arrays, name: str) -> None:
+    stored = arrays[name]
+    if stored.shape != array.shape or stored.dtype != array.dtype:
+        raise ValueError(
+            f"{name} is {stored.dtype} {stored.shape}, not {array.dtype} {array.shape}"
+        )
+    np.copyto(array, stored)
+
+
+def load_all(own: Arrays, arrays: Arrays) -> None:
+    for name, array in own.items():
+        load_into(array, arrays, name)

@@ -1,0 +1,66 @@
+"""Files that are whole after a crash, and folders that have one writer."""
+
+import fcntl
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from google.protobuf import json_format, message
+
+from stepwire.errors import InvalidInputError, NotReadyError, StepwireError
+
+
+class StorageError(StepwireError):
+    """A file could not be written."""
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Write beside `path`, then swap, so that a reader finds the old file or the new one, whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.unlink(missing_ok=True)
+        yield partial
+        _sync(partial)
+        partial.replace(path)
+        _sync(path.parent)
+    except OSError as error:
+        raise StorageError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def reading(path: Path, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (
+        OSError, ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError,
+        SyntaxError, zipfile.BadZipFile, zlib.error, json_format.Error, message.DecodeError,
+    ) as error:  # fmt: skip
+        raise InvalidInputError(f"{path} is damaged or missing: {error}{advice}") from None
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Be the folder's only writer. The lock ends with the process, however that ends."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise NotReadyError(f"{folder} is in use by another process") from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

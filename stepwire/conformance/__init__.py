@@ -1,0 +1,1 @@
+"""The contract as tests that anyone can aim at a server: `stepwire check`."""

@@ -1,0 +1,122 @@
+"""Speaks the contract raw, so that it can send what a proper client never would."""
+
+import secrets
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stepwire.client.remote import RemoteTransport
+from stepwire.client.service import Options, Service
+from stepwire.description import Description
+from stepwire.errors import StepwireError
+from stepwire.outcome import Outcome
+from stepwire.v1 import environment_pb2 as pb
+from stepwire.wire.arrays import write_batch
+from stepwire.wire.outcomes import OutcomeReader
+from stepwire.wire.values import encode_map
+
+_SECONDS = 60.0
+_LEASE_SECONDS = 5.0
+
+
+class BrokenRuleError(StepwireError):
+    """The server did what a rule forbids."""
+
+
+def expect(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise BrokenRuleError(otherwise)
+
+
+def expect_status(status: str, what: str, call: Callable[[], object]) -> None:
+    try:
+        call()
+    except StepwireError as error:
+        expect(error.status == status, f"{what} gave {error.status}, not {status}: {error}")
+    else:
+        raise BrokenRuleError(f"{what} was accepted, where {status} was due")
+
+
+class Subject:
+    """One environment on the server under test."""
+
+    def __init__(self, transport: RemoteTransport, name: str, options: Options) -> None:
+        self.transport, self.service, self.name = transport, Service(transport), name
+        self.options = self.service.read_files(name, options) if options else {}
+        self.cleanup = ExitStack()
+
+    @cached_property
+    def description(self) -> Description:
+        return self.service.describe(self.name, self.options)
+
+    def probe(self) -> "Probe":
+        probe = Probe(self)
+        self.cleanup.callback(probe.close)
+        return probe
+
+
+class Probe:
+    """One session. After a refusal it goes on with a new stream, as the contract allows."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject, description = subject, subject.description
+        self.copies = description.widest_batch
+        self.copies = self.copies if description.fixed_copies else min(self.copies, 3)
+        self._id, self.sequence = secrets.token_urlsafe(16), 0
+        self._link = subject.transport.link(self._id, self.copies)
+        self._reader = OutcomeReader(description, self.copies)
+        self._random = np.random.default_rng(0)
+        self.outcome: Outcome | None = None
+
+    def ask(self, **fields: Any) -> pb.SessionResponse:
+        request = pb.SessionRequest(**{"sequence": self.sequence + 1} | fields)
+        self._link.send(request)
+        try:
+            self.response = self._link.receive(_SECONDS)
+        except StepwireError:
+            self.reconnect()
+            raise
+        answered = self.response.sequence
+        expect(answered == request.sequence, f"request {request.sequence} got response {answered}")
+        self.sequence = request.sequence
+        return self.response
+
+    def reconnect(self) -> None:
+        self._link.close()
+        self._link = self._subject.transport.link(self._id, self.copies)
+
+    def open(self, **fields: Any) -> "Probe":
+        choice = pb.Choice(name=self._subject.name, options=encode_map(self._subject.options))
+        usual = {"environment": choice, "copies": self.copies, "lease_seconds": _LEASE_SECONDS}
+        self.ask(open=pb.Open(**usual | fields))
+        return self
+
+    def reset(self, seed: int = 0, **fields: Any) -> "Probe":
+        message = self.ask(reset=pb.Reset(seed=seed), **fields).outcome
+        self.outcome = self._reader.read(message, stepped=False)
+        return self
+
+    def step(self, step: pb.Step | None = None, **fields: Any) -> Outcome:
+        message = self.ask(step=step or self.any_step(), **fields).outcome
+        self.outcome = self._reader.read(message, stepped=True)
+        return self.outcome
+
+    def any_step(self) -> pb.Step:
+        """Random actions, from those that are allowed."""
+        layout, step = self._subject.description.actions, pb.Step()
+        masks = self.outcome and self.outcome.masks
+        layout.space.seed(int(self._random.integers(1 << 30)))
+        rows = [None] * self.copies if masks is None else masks.astype(np.int8)
+        write_batch(
+            step.actions, layout.stack([layout.split(layout.space.sample(m)) for m in rows])
+        )
+        return step
+
+    def close(self) -> None:
+        with suppress(StepwireError):
+            if self.sequence:
+                self.ask(close=pb.Close())
+        self._link.close()

@@ -1,0 +1,44 @@
+"""What a process that runs a service sets up for itself: its log and its signals."""
+
+import json
+import logging
+import os
+import signal
+import threading
+from datetime import UTC, datetime
+
+log = logging.getLogger("stepwire")
+log.addHandler(logging.NullHandler())  # silent unless the program sets up logging
+
+
+class _Lines(logging.Formatter):
+    """One JSON object a line, with whatever a message was given as `extra={"facts": ...}`."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+            **getattr(record, "facts", {}),
+        }
+        if record.exc_info:
+            entry["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(entry, default=str)
+
+
+def start_log(pattern: str) -> None:
+    """Log to standard error in this pattern or, with STEPWIRE_LOG=json, as JSON."""
+    handler, structured = logging.StreamHandler(), os.environ.get("STEPWIRE_LOG") == "json"
+    handler.setFormatter(_Lines() if structured else logging.Formatter(pattern))
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+
+
+def run_as_service() -> None:
+    """SIGTERM and a lost terminal act as Ctrl-C does, so that everything is shut down in order."""
+    if not logging.getLogger().handlers:
+        start_log("%(asctime)s %(levelname)s %(message)s")
+    if threading.current_thread() is threading.main_thread():
+        for number in signal.SIGTERM, signal.SIGHUP:
+            if signal.getsignal(number) is signal.SIG_DFL:
+                signal.signal(number, signal.default_int_handler)
