@@ -27,6 +27,10 @@ class ActionValues(NamedTuple):
         """One number for each row of `table`, as one for each copy."""
         return Lookup(by_row, self.rows)
 
+    def full(self) -> Floats:
+        """A row for each copy."""
+        return self.table if self.rows is None else self.table[self.rows]
+
     def best(self) -> Lookup:
         """max Q(s, .)"""
         return self.by_copy(_largest(self.table))

@@ -48,9 +48,27 @@ def complete(settings: Settings, problem: Problem, services: int = 1, warm: bool
         "steps": steps,
         "copies": copies,
         "sessions": sessions,
+        "lambda_": _lambda(settings, problem, features, algorithm.plans),
         **_exploration(settings, features, algorithm.plans, warm),
     }
     return Plan.parse(settings.model_dump() | derived, "setting")
+
+
+def is_cheap(description: Description) -> bool:
+    return step_seconds(description) <= _CHEAP_SECONDS and not description.device
+
+
+def has_readings(problem: Problem, features: str) -> bool:
+    """Sensor readings, unlike numbered states, can look the same in different places."""
+    return features == "table" and Inputs(problem.description.observations).size > 1
+
+
+def _lambda(settings: Settings, problem: Problem, features: str, plans: bool) -> float:
+    if settings.lambda_ is not None:
+        return settings.lambda_
+    return (
+        0.9 / max(problem.discount, 0.9) if has_readings(problem, features) and not plans else 0.8
+    )
 
 
 def _table_rows(problem: Problem) -> int | None:
@@ -81,12 +99,10 @@ def _algorithm(settings: Settings, problem: Problem, features: str, rows: int | 
     textbook = settings.trace or settings.alpha or settings.epsilon is not None
     if textbook or problem.objective == "average":
         return "q-learning"
-    plentiful = step_seconds(problem.description) <= _CHEAP_SECONDS and features != "tiles"
+    plentiful = is_cheap(problem.description) and features != "tiles"
     if settings.steps > _FEW_STEPS if settings.steps else plentiful:
-        # Sensor readings, unlike numbered states, can look the same in different places. Traces
-        # judge an action by what really follows it, and not only by how the next reading looks.
-        readings = features == "table" and Inputs(problem.description.observations).size > 1
-        return "q-lambda" if readings else "q-learning"
+        # Traces judge an action by what really follows it, not only by how the next reading looks.
+        return "q-lambda" if has_readings(problem, features) else "q-learning"
     return "prioritized-sweeping" if rows else "replay"
 
 

@@ -42,8 +42,12 @@ class Softmax(Exploration):
     """Chances in proportion to exp(value / temperature)."""
 
     def chances(self, table: Floats) -> Floats:
-        odds = np.exp((table - table.max(axis=1, keepdims=True)) / self.schedule.now())
-        return odds / odds.sum(axis=1, keepdims=True)
+        return softmax(table, self.schedule.now())
+
+
+def softmax(table: Floats, temperature: float) -> Floats:
+    odds = np.exp((table - table.max(axis=1, keepdims=True)) / temperature)
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 def sample(chances: ActionValues, stream: Stream) -> Integers:

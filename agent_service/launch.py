@@ -86,6 +86,7 @@ def carry_out(run: Run, source: Source, watchers: Sequence[Watcher] = ()) -> Non
         keeper.save_after(error)
         raise
     try:
+        source.tune(run, replica)
         run.score = source.score(run, run.options, run.scoring_episodes, None, replica)
     except BaseException as error:
         error.add_note(f"training had finished, and is saved in {run.path}")

@@ -7,7 +7,7 @@ import numpy as np
 
 from agent_service.action_values import ActionValues
 from agent_service.checkpoints import load_all
-from agent_service.exploration import sample
+from agent_service.exploration import sample, softmax
 from agent_service.features import Table, make_features
 from agent_service.problem import Problem
 from agent_service.settings import Plan
@@ -19,7 +19,10 @@ from stepwire.randomness import new_stream
 
 
 class Policy:
-    """Takes the action of highest value. A `td` run's policy is the one that it was given."""
+    """Takes the action of highest value or, at a `temperature`, favours it by softmax.
+
+    A `td` run's policy is the one that it was given.
+    """
 
     def __init__(self, problem: Problem, settings: Plan, arrays: Mapping[str, Array]) -> None:
         """Raises ValueError or KeyError if the arrays do not fit the problem and settings."""
@@ -31,6 +34,7 @@ class Policy:
         own = {"weights": self.values.weights, "chances": self.chances} | self.features.arrays()
         load_all({name: array for name, array in own.items() if array is not None}, arrays)
         self.features.loaded()
+        self.temperature = settings.policy_temperature or 0.0
         self._stream = new_stream(settings.seed)
 
     @property
@@ -59,9 +63,20 @@ class Policy:
         return problem.description.actions.unstack(action)[0]
 
     def select(self, states: States) -> Integers:
+        if self.chances is None and not self.temperature:
+            return self.action_values(states).greedy()
+        return sample(self.probabilities(states), self._stream)
+
+    def probabilities(self, states: States) -> ActionValues:
+        """The chance that each action is taken."""
         if self.chances is not None:
-            return sample(ActionValues(self.chances[self.features.of(states)]), self._stream)
-        return self.action_values(states).greedy()
+            return ActionValues(self.chances[self.features.of(states)])
+        table, rows = self.action_values(states)
+        if self.temperature:
+            return ActionValues(softmax(table, self.temperature), rows)
+        return ActionValues(
+            1.0 * (table.argmax(axis=1)[:, None] == np.arange(table.shape[1])), rows
+        )
 
     def action_values(self, states: States) -> ActionValues:
         """With no masks given, a table still rules out actions that it was never allowed."""

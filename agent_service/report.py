@@ -4,13 +4,11 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from agent_service.exact.solution import Solution
+from agent_service.grids import every_state
 from agent_service.policy import Policy
 from agent_service.runs import Run
 from agent_service.settings import Plan
-from agent_service.step import States
 from stepwire.arrays import Floats, Integers
 from stepwire.description import Description
 
@@ -49,12 +47,16 @@ def run_lines(run: Run) -> Iterator[str]:
         f"trained  {run.steps:,} steps and {run.episodes:,} episodes in {run.seconds:.2f} s: "
         f"{quantity(run.steps_per_second)} steps a second"
     )
+    if temperature := run.settings.policy_temperature:
+        yield f"policy   acts by softmax at temperature {temperature:.3g}"
     yield from score_lines(run.score)
     yield f"saved    {run.path}"
 
 
 def score_lines(score: Mapping[str, Any]) -> Iterator[str]:
-    if "episodes" in score:
+    if "estimates" in score:
+        yield from _log_lines(score)
+    elif "episodes" in score:
         mean = _estimate(score["mean_return"], score["interval"])
         yield f"score    mean return {mean} over {score['episodes']:,} episodes"
         if not math.isclose(score["score"], score["mean_return"]):
@@ -71,16 +73,24 @@ def score_lines(score: Mapping[str, Any]) -> Iterator[str]:
             yield f"exact    value {value:.6g}, optimum {best:.6g}, gap {score['gap']:.2g}{share}"
 
 
+def _log_lines(score: Mapping[str, Any]) -> Iterator[str]:
+    logged = _estimate(score["logged"]["value"], score["logged"]["interval"])
+    yield f"logged   {logged}: the logging policy's own rate over {score['rows']:,} held-out rows"
+    for policy, estimates in score["estimates"].items():
+        yield f"{policy:9}effective sample size {estimates['effective_sample_size']:,.0f}"
+        for name in "inverse_propensity", "self_normalised", "doubly_robust":
+            found = estimates[name]
+            text = _estimate(found["value"], found["interval"]) if found else "unknown"
+            yield f"         {name.replace('_', ' '):20}{text}"
+    yield f"verdict  {score['verdict']}"
+
+
 def policy_lines(policy: Policy) -> Iterator[str]:
     """For a grid: its arrows or, after prediction, its state values."""
     problem, grid = policy.problem, policy.problem.description.grid
     if not grid or max(len(grid), len(grid[0])) > _WIDEST_GRID:
         return
-    leaf = problem.observations.leaves[0]
-    observations = [np.arange(int(leaf.counts), dtype=leaf.dtype)]
-    if problem.horizon:
-        observations.append(np.full(int(leaf.counts), problem.horizon))
-    values = policy.action_values(States(observations))
+    values = every_state(policy)
     if policy.chances is None:
         yield from _arrows(problem.description, values.greedy())
     else:

@@ -55,6 +55,9 @@ class Settings(Goal):
     """The softmax temperature, in units of reward. Default: from 1 down to 0.1."""
     final_temperature: Positive | None = None
     """The temperature at the end. Default: a given temperature throughout."""
+    policy_temperature: Annotated[float, Field(ge=0)] | None = None
+    """The learned policy acts by softmax at this temperature. Default: 0, which is greedy, unless
+    a simulation shows that a little chance frees a table of sensor readings from dead ends."""
     decay: Literal["linear", "exponential"] = "linear"
     """How alpha, epsilon and the temperature go from their first values to their final ones."""
     initial: str = "0"
@@ -71,8 +74,9 @@ class Settings(Goal):
     action_levels: Annotated[int, Field(ge=2)] | None = None
     """Evenly spaced values to try for each continuous action. Default: 3 to 9."""
 
-    lambda_: Share = 0.8
-    """The decay of eligibility traces, and of replay's returns."""
+    lambda_: Share | None = None
+    """The decay of eligibility traces, and of replay's returns. Default: 0.8, or up to 1 for a
+    table of sensor readings."""
     planning: Annotated[int, Field(ge=1, le=100_000)] = 32
     """Planned or replayed updates for each real step."""
     confidence: Positive = 1.0
@@ -95,3 +99,4 @@ class Plan(Settings):
     steps: Count
     copies: Count
     sessions: Count
+    lambda_: Share

@@ -10,6 +10,7 @@ import numpy as np
 
 from agent_service import scoring
 from agent_service.crew import Opener, Share
+from agent_service.defaults import has_readings, is_cheap
 from agent_service.exact.comparison import compare, optimum_if_small
 from agent_service.exact.solution import Solution
 from agent_service.feed import Feed, SessionLike
@@ -23,7 +24,9 @@ from stepwire.client.service import Options, Service
 from stepwire.description import Description
 from stepwire.errors import DeadlineError, InvalidInputError, UnreachableError
 
-_LOGS = {
+_TRIAL_EPISODES = 2000
+_TRIAL_TEMPERATURES = 0.015, 0.06  # as shares of the span of the rewards
+UNSERVED = {
     "ads-log": "agent_service.logs.source:LogSource",
     "live": "agent_service.live.source:LiveSource",
 }
@@ -52,12 +55,15 @@ class Source(ABC):
         self, run: Run, options: Options, episodes: int | None, seed: int | None, replica: str = ""
     ) -> dict[str, Any]: ...
 
+    def tune(self, run: Run, replica: str) -> None:  # noqa: B027
+        """Settle what can be known only by trying the learned policy."""
+
     def close(self) -> None:  # noqa: B027
         pass
 
 
 def open_source(name: str, place: Place) -> closing[Source]:
-    kind = resolve_name(_LOGS[name]) if name in _LOGS else ServedSource
+    kind = resolve_name(UNSERVED[name]) if name in UNSERVED else ServedSource
     return closing(kind(name, place))
 
 
@@ -95,14 +101,36 @@ class ServedSource(Source):
     def score(
         self, run: Run, options: Options, episodes: int | None, seed: int | None, replica: str = ""
     ) -> dict[str, Any]:
-        service = self.replicas.present().get(replica) or self.replicas.first()
+        service = self._service(replica)
         problem = Problem.of(service.describe(self.name, options), run.settings)
         score = self._play(run, service, problem.description, options, episodes, seed)
         optimum = self._optimum or optimum_if_small(service, self.name, options, problem)
         return score | compare(run.policy, optimum)
 
+    def tune(self, run: Run, replica: str) -> None:
+        """Where different places look alike, a policy with no chance in it can be stuck for good
+        (Singh, Jaakkola and Jordan, 1994). A warmer one is kept only if it clearly scores better.
+        """
+        readings = has_readings(run.problem, run.settings.features) and run.policy.chances is None
+        if run.settings.policy_temperature is not None or not (
+            readings and is_cheap(run.description)
+        ):
+            return
+        service, policy = self._service(replica), run.policy
+        trial = partial(self._play, run, service, run.description, run.options, _TRIAL_EPISODES)
+        to_beat, best = trial(run.settings.seed + 1)["interval"][1], 0.0
+        span = float(np.ptp(run.description.reward_levels or policy.weights))
+        for policy.temperature in (span * share for share in _TRIAL_TEMPERATURES):
+            if (found := trial(run.settings.seed + 1)["interval"])[0] > to_beat:
+                to_beat, best = found[1], policy.temperature
+        policy.temperature = best
+        run.settings = run.settings.model_copy(update={"policy_temperature": best})
+
     def close(self) -> None:
         self.replicas.close()
+
+    def _service(self, replica: str) -> Service:
+        return self.replicas.present().get(replica) or self.replicas.first()
 
     def _open(self, run: Run, service: Service, share: Share, stack: ExitStack) -> Feed:
         options = _for_training(run.options, run.settings)

@@ -21,11 +21,14 @@ from stepwire.arrays import Array, Floats, Integers
 
 
 class Eligible(NamedTuple):
-    """The last few decisions of each copy, indexed [age slot, copy], and how eligible each is."""
+    """The last few decisions of each copy, in a ring indexed [slot, copy]."""
 
     encoded: Array
     actions: Integers
-    shares: Floats
+    lengths: Integers
+    """How many of each copy's decisions are eligible, counting back from the newest."""
+    newest: int
+    fade: float
 
 
 class Values:
@@ -52,7 +55,7 @@ class Values:
     def move(self, step: Step, targets: Numbers, eligible: Eligible | None = None) -> float:
         """w += alpha * (target - Q(s, a)) * f(s), for each copy. Gives the mean error.
 
-        With `eligible`, each error goes to those decisions instead, in proportion to their shares.
+        With `eligible`, each error goes to those decisions instead, fading with their age.
         """
         encoded, actions = self.features.of(step.states), self.columns(step)
         backup = step.as_backup(targets)

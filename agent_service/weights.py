@@ -86,14 +86,21 @@ def credit_errors(
 
 @kernel
 def credit_shares(
-    ledger: Floats, encoded: Array, actions: Integers, shares: Floats, errors: Floats
-) -> None:
-    """Note a share of each copy's error against its earlier decisions, indexed [slot, copy]."""
-    for slot in range(len(shares)):
-        rows = encoded[slot]
-        for copy in range(len(errors)):
-            if shares[slot, copy]:
-                _credit(ledger, rows, copy, actions[slot, copy], errors[copy], shares[slot, copy])
+    ledger: Floats, encoded: Array, actions: Integers, lengths: Integers, newest: int, fade: float,
+    errors: Floats,
+) -> None:  # fmt: skip
+    """Note a share of each copy's error against its earlier decisions. See `Eligible`."""
+    copies, count, share = np.arange(len(errors)).astype(np.uint32), len(errors), 1.0
+    for age in range(len(encoded)):
+        rows, taken = encoded[newest - age], actions[newest - age]
+        count, before = 0, count
+        for copy in copies[:before]:  # the list shortens, without a branch to mispredict
+            _credit(ledger, rows, copy, taken[copy], errors[copy], share)
+            copies[count] = copy
+            count += lengths[copy] > age + 1
+        share *= fade
+        if not count:
+            break
 
 
 @kernel

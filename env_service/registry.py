@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from importlib import import_module
+from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
 
@@ -13,7 +15,8 @@ import gymnasium
 from env_service.adapters.factories import Factory, FactoryWorld, options_of
 from env_service.adapters.registered import PREFIX, registered_factory
 from env_service.world import World
-from stepwire.errors import InvalidInputError, NotFoundError, unknown
+from stepwire import plugins
+from stepwire.errors import InvalidInputError, NotFoundError, NotReadyError, unknown
 from stepwire.validation import Fields
 
 BUILT_IN = {
@@ -22,9 +25,13 @@ BUILT_IN = {
     "plane": "env_service.envs.plane:Plane",
     "ads": "env_service.envs.ads:Ads",
     "robot": "env_service.envs.robot:Robot",
+    "driving": "env_service.envs.driving:Driving",
+    "pancake": "env_service.envs.pancake:Pancake",
+    "throw": "env_service.envs.throw:Throw",
 }
 """A line here gets a world listed, described, served and tested. It is imported when first used."""
 
+_GAME = "game:"
 _WORLDS_KEPT = 4
 _CUSTOM_KEPT = 256  # these hold only a description, which a device in use cannot give again
 
@@ -56,12 +63,16 @@ class Registry:
         self._kept_custom = lru_cache(_CUSTOM_KEPT)(self._build)
 
     def names(self) -> list[str]:
-        return [*self.custom, *BUILT_IN, *(PREFIX + name for name in gymnasium.registry)]
+        games = [_GAME + name for name in _games().games()] if find_spec("pyspiel") else []
+        return [*self.custom, *BUILT_IN, *games, *(PREFIX + name for name in gymnasium.registry)]
 
     def summary(self, name: str) -> str:
         if name.startswith(PREFIX):  # without importing it, since it may need an extra
             return f"Gymnasium's {name.removeprefix(PREFIX)}"
-        return self.entry(name).summary
+        try:
+            return self.entry(name).summary
+        except NotReadyError as missing:
+            return str(missing)
 
     def entry(self, name: str) -> Entry:
         if name not in self._entries:
@@ -82,14 +93,23 @@ class Registry:
         if name in BUILT_IN:
             kind = resolve_name(BUILT_IN[name])
             return Entry(_first_line(kind), kind.Options, kind)
+        if name.startswith(_GAME) and (short := name.removeprefix(_GAME)) in _games().games():
+            games = _games()
+            summary = f"OpenSpiel's {games.games()[short].long_name}"
+            return Entry(summary, games.options_of(short), partial(games.build, short))
         if name in self.custom:
             factory, nominal_seconds = self.custom[name], 1e-4
-        elif name in self.names():
+        elif name.startswith(PREFIX) and name.removeprefix(PREFIX) in gymnasium.registry:
             factory, nominal_seconds = registered_factory(name), 1e-5
         else:
             raise NotFoundError(unknown("environment", name, self.names()))
         build = partial(FactoryWorld, factory, nominal_seconds)
         return Entry(_first_line(factory), options_of(factory), build)
+
+
+def _games() -> Any:
+    plugins.need("pyspiel", "open-spiel")
+    return import_module("env_service.adapters.games")
 
 
 def _first_line(documented: object) -> str:

@@ -17,6 +17,7 @@ from stepwire.files import File
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import read_batch
 from stepwire.wire.descriptions import encode_description
+from stepwire.wire.spaces import encode_space
 from stepwire.wire.values import decode_map, encode_value
 
 
@@ -76,6 +77,7 @@ class Service:
             control=pb.CONTROL_STOPPED if orders.stopped else control,
             in_use=holder is not None,
             moving=holder is not None and holder.moving,
+            action_space=encode_space(description.action_space),
         )
 
     def converse(self, requests: Iterator[pb.SessionRequest]) -> Generator[pb.SessionResponse]:

@@ -84,6 +84,7 @@ class Session:
             return partial(self._open, request.open, response)
         if command is None:
             raise InvalidInputError("the request has no command")
+        self._copies.sequence = request.sequence
         if isinstance(self._copies, GuardedCopy):
             self._copies.expires_at = request.expires_at or math.inf
         if command == "close":

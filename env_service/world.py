@@ -21,6 +21,9 @@ Probability = Annotated[float, Field(ge=0, le=1)]
 class Copies(ABC):
     """The copies of a world that one session steps. Calls come one at a time."""
 
+    sequence = 0
+    """The number of the request that is being run. A late reward names its step by this."""
+
     @abstractmethod
     def reset(self, seed: int | None, options: Info) -> Outcome:
         """Start a new episode in every copy. With no seed, random streams carry on."""

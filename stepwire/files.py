@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from stepwire import limits
 from stepwire.errors import InvalidInputError, LimitError
+
+_YAML_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,30 @@ class File:
             return self.content.decode("utf-8-sig")
         except UnicodeDecodeError:
             raise self.error("this is not UTF-8 text; save it as UTF-8") from None
+
+    def is_yaml(self) -> bool:
+        return self.name.lower().endswith((".yaml", ".yml"))
+
+    def mapping(self) -> dict[str, Any]:
+        """A YAML file's keys, in lower case, with their values."""
+        import yaml  # slow to import
+
+        if len(self.content) > _YAML_BYTES:
+            raise LimitError(f"{self.name} is over the limit of {_YAML_BYTES >> 10} KiB for YAML")
+        try:
+            if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(self.text())):
+                raise self.error("YAML aliases are not supported")  # they can expand without end
+            document = yaml.safe_load(self.text())
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else None
+            raise self.error(f"this is not YAML: {error.problem}", line) from None
+        except (yaml.YAMLError, RecursionError, OverflowError, ValueError) as error:
+            if isinstance(error, InvalidInputError):
+                raise
+            raise self.error(f"this is not YAML: {error}") from None
+        if not isinstance(document, dict):
+            raise self.error("this should be lines of KEY: VALUE")
+        return {str(key).lower(): value for key, value in document.items()}
 
     def error(self, cause: str, line: int | None = None) -> InvalidInputError:
         place = self.name if line is None else f"{self.name}, line {line}"

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from typing import Any
 
 from rich.console import Console
@@ -11,13 +12,23 @@ from stepwire.client.service import Options, Service
 from stepwire.flags import AtFlag, JsonFlag, SetFlag, parse_options
 from stepwire.wire.values import decode_value
 
+_LOG = "ads-log"  # which the learner reads for itself, and no service offers
+
 
 def list_environments(
     env: str = "", /, *, options: SetFlag = (), at: AtFlag = None, as_json: JsonFlag = False
 ) -> None:
     """List the environments that a service offers, or describe one with its options."""
     with Service.connect(at, in_process=not at) as service:
-        facts = _describe(service, env, parse_options(options)) if env else _overview(service)
+        if env == _LOG:
+            facts = _describe_log()
+        else:
+            facts = _describe(service, env, parse_options(options)) if env else _overview(service)
+    if not (env or at):
+        log = {"name": _LOG, "summary": _describe_log()["summary"], "built_in": True}
+        facts["environments"].insert(
+            sum(":" not in each["name"] for each in facts["environments"]), log
+        )
     if as_json:
         print(json.dumps(facts))
     elif env:
@@ -54,6 +65,15 @@ def _describe(service: Service, name: str, options: Options) -> dict[str, Any]:
             for each in listing.options
         ],
     }
+
+
+def _describe_log() -> dict[str, Any]:
+    module = import_module("agent_service.logs.options")
+    options = [
+        {"name": name, "default": None if it.is_required() else it.default, "help": it.description}
+        for name, it in module.LogOptions.model_fields.items()
+    ]
+    return {"name": _LOG, "summary": module.SUMMARY, "options": options}
 
 
 def _print_table(rows: Iterable[Iterable[Any]]) -> None:

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fractions import Fraction
@@ -66,15 +66,19 @@ class Sheet:
     Whatever is above it is a title. Empty rows, and spaces round a cell, mean nothing.
     """
 
-    def __init__(self, file: File, required: Sequence[str]) -> None:
+    def __init__(
+        self, file: File, required: Sequence[str], spellings: Mapping[str, str] = {}
+    ) -> None:
+        """`spellings` maps other names for a column to the one that it is known by."""
         self.file, self._text = file, file.text()
         nearest: list[str] = []
         for separator in _SEPARATORS:
             self.separator = separator
             for line, cells in islice(self._records(), _HEADER_WITHIN):
-                keys = [column_key(cell) for cell in cells]
+                keys = [column_key(cell.removeprefix("#")) for cell in cells]
+                keys = [spellings.get(key, key) for key in keys]
                 if set(required) <= set(keys) and sum(map(bool, keys)) > 1:
-                    self._header = line
+                    self.header_line = line
                     self.columns = self._index(keys)
                     return
                 nearest = max(nearest, [key for key in required if key in keys], key=len)
@@ -84,7 +88,7 @@ class Sheet:
     def __iter__(self) -> Iterator[Row]:
         width = max(self.columns.values()) + 1
         for line, cells in self._records():
-            if line > self._header and any(cells):
+            if line > self.header_line and any(cells):
                 if any(cells[width:]):
                     raise self.file.error("this row has more cells than the header", line)
                 yield Row(self, line, cells)
@@ -94,7 +98,7 @@ class Sheet:
         for name in set(optional) - set(self.columns):
             near = [key for key in self.columns if len(key) > 2 and name.startswith(key)]
             for key in near or get_close_matches(name, self.columns, cutoff=0.7):
-                raise self.file.error(f"should the column {key!r} be {name!r}?", self._header)
+                raise self.file.error(f"should the column {key!r} be {name!r}?", self.header_line)
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         text = io.StringIO(self._text, newline="")
@@ -108,7 +112,7 @@ class Sheet:
     def _index(self, keys: list[str]) -> dict[str, int]:
         columns = {key: at for at, key in enumerate(keys) if key}
         if len(columns) < sum(map(bool, keys)):
-            raise self.file.error("two columns have the same name", self._header)
+            raise self.file.error("two columns have the same name", self.header_line)
         return columns
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 NAMES = [
-    "Corridor", "Counter", "Faulty", "Nested", "Masked", "Needle", "Wide", "Camera",
+    "Corridor", "Counter", "Faulty", "Nested", "Masked", "Needle", "Steady", "Wide", "Camera",
     "next_step", "same_step", "no_autoreset", "not_an_env",
 ]  # fmt: skip
 
@@ -31,6 +31,21 @@ class Corridor(gymnasium.Env):
     def step(self, action):
         self.place[0] = max(10, self.place[0] + action)
         return self.place, np.array([-1.0]), self.place[0] == 10 + self.length, False, {}
+
+
+class Ladder(gymnasium.Env):
+    """Four rungs that pay 1 each, and no choice: so any wrong link shows in the values."""
+
+    observation_space = spaces.Discrete(5)
+    action_space = spaces.Discrete(1)
+
+    def reset(self, *, seed=None, options=None):
+        self.rung = 0
+        return 0, {}
+
+    def step(self, action):
+        self.rung += 1
+        return self.rung, 1.0, self.rung == 4, False, {}
 
 
 class Counter(gymnasium.Env):
@@ -102,6 +117,17 @@ class Nested(gymnasium.Env):
     def look(self):
         self.observation_space.seed(int(self.np_random.integers(1000)))
         return self.observation_space.sample() | {"far": self.np_random.normal(size=1)}
+
+
+class Steady(Nested):
+    """Its episodes never end, and its action has two dimensions."""
+
+    def __init__(self):
+        super().__init__()
+        self.action_space["push"] = spaces.Box(-1, 1, (2, 2))
+
+    def step(self, action):
+        return self.look(), 0.0, False, False, {}
 
 
 class Masked(gymnasium.Env):

@@ -2,17 +2,20 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 import agent_service
 import stepwire
 from agent_service.step import States
 from env_service.registry import Registry
+from stepwire.client.service import Service
 from stepwire.files import File
 from tests import reference
 
 
 def world(name, /, **options):
-    return Registry({}).world(name, options)
+    with Service.connect(in_process=True) as service:
+        return Registry({}).world(name, service.read_files(name, options))
 
 
 def map_file(text, name="map.txt"):
@@ -21,7 +24,7 @@ def map_file(text, name="map.txt"):
 
 def train(name, options=None, **settings):
     """In process, and without the closing episodes unless they are asked for."""
-    where = {} if "at" in settings else {"in_process": True}
+    where = {} if settings.keys() & {"at", "image", "await_device"} else {"in_process": True}
     return agent_service.train(name, options, **{"episodes": 0} | where | settings)
 
 
@@ -54,3 +57,28 @@ def wins_on_the_plane(policy, episodes=2000):
             wins += (going & (rewards == 1)).sum()
             going &= ~np.logical_or(*ends)
     return wins / episodes
+
+
+def regret(options, *, steps, **settings):
+    """The best advert's chance of a click less the shown one's, over the first `steps` users."""
+    seen = []
+    run = train(
+        "ads", options, steps=steps, watchers=[lambda _, step: seen.append(step)], **settings
+    )
+    users = np.concatenate([step.states.observations[0] for step in seen])[:steps]
+    shown = np.concatenate([step.actions for step in seen])[:steps]
+    chances = reference.click_chances(users, run.options.get("world", 0))
+    return np.mean(chances.max(axis=1) - chances[np.arange(steps), shown])
+
+
+def write_log(path, rows, seed=0):
+    """The reference click stream, as logged by a policy that favours some adverts threefold."""
+    random = np.random.default_rng(seed)
+    users, odds = random.normal(size=(rows, 16)).astype(np.float32), np.tile([1, 3], 10) / 40
+    shown = random.choice(20, rows, p=odds)
+    clicks = random.random(rows) < reference.click_chances(users)[np.arange(rows), shown]
+    log = pl.DataFrame(users).with_columns(
+        action=shown, reward=clicks.astype(np.int8), propensity=odds[shown]
+    )
+    (log.write_parquet if path.endswith(".parquet") else log.write_csv)(path)
+    return path

@@ -1,6 +1,7 @@
 """Runs the real command line."""
 
 import json
+import socket
 import subprocess
 import sys
 import tempfile
@@ -54,3 +55,8 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return result
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"

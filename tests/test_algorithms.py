@@ -16,7 +16,7 @@ from agent_service.settings import Settings
 from stepwire.errors import InvalidInputError
 from tests import reference
 from tests.conftest import ROOT
-from tests.helpers import learned_values, table_of, train, wins_on_the_plane, world
+from tests.helpers import learned_values, regret, table_of, train, wins_on_the_plane, world
 from tests.processes import stepwire, stepwire_json
 
 CONTROL = [name for name in ALGORITHMS if name not in ("td", "ucb", "thompson")]
@@ -226,14 +226,7 @@ def test_tiles_reach_the_goal_of_the_plane():
 
 @pytest.mark.parametrize("algorithm", ["ucb", "thompson"])
 def test_bandits_have_little_regret(algorithm):
-    regrets = []
-
-    def watch(training, step):
-        chances = reference.click_chances(step.states.observations[0])
-        regrets.extend(chances.max(axis=1) - chances[np.arange(step.copies), step.actions])
-
-    train("ads", algorithm=algorithm, steps=20_000, watchers=[watch])
-    assert np.mean(regrets) < 0.07  # Vowpal Wabbit's is 0.113 on this world
+    assert regret({}, algorithm=algorithm, steps=20_000) < 0.07  # Vowpal Wabbit's is 0.113 here
 
 
 @pytest.mark.parametrize(("seeds", "passes"), [(1, 1), pytest.param(10, 8, marks=soak)])

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from agent_service import defaults
 from agent_service.algorithms import heap
-from agent_service.learner import Learner
+from agent_service.learner import Learner, read_files
 from agent_service.problem import Problem
 from agent_service.settings import Settings
 from agent_service.step import States, Step
@@ -26,7 +26,7 @@ PLANE = Description(spaces.Box(-9, 9, (3,), np.float64), spaces.Discrete(2), tim
 def learner(algorithm="q-learning", weights=None, description=TABLE, **settings):
     given = Settings(algorithm=algorithm, **{"copies": 1, "steps": 100, "gamma": 0.5} | settings)
     problem = Problem.of(description, given)
-    it = Learner(problem, defaults.complete(given, problem))
+    it = Learner(problem, defaults.complete(given, problem), read_files(given))
     if weights is not None:
         it.values.weights[:] = weights
     return it
@@ -109,8 +109,9 @@ def test_sarsa_learns_from_the_action_that_it_then_takes():
     taken = set()
     for seed in range(12):
         it = learner("sarsa", Q, alpha=0.5, epsilon=1, seed=seed)
-        value = learn(it, 0, 0, 2, 1)[0, 0]
-        taken.add((it.select(states([1]))[0], value))
+        following = states([1])
+        it.update(Step(states([0]), np.zeros(1, np.uint8), Lookup(np.array([2.0])), following))
+        taken.add((it.select(following)[0], it.values.weights[0, 0]))
     assert taken == {(0, 2.5), (1, 3.5)}
 
 

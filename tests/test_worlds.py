@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from env_service.envs.floor import Floor
+from env_service.envs.plans import Plan
 from env_service.envs.robot import Robot, RobotOptions
 from tests import reference
 from tests.helpers import world
@@ -31,7 +31,7 @@ def robot_at(x, y, degrees, *, post=None, wall=None, **options):
         blocked[int(post[1] * 40), int(post[0] * 40)] = True
     if wall:
         blocked[:, int(wall * 40)] = True
-    robot = Robot(RobotOptions(telemetry=True, **options), Floor.of(blocked, 0.025))
+    robot = Robot(RobotOptions(telemetry=True, **options), Plan(blocked, 0.025))
     copies = robot.open(1, True)
     copies.reset(0, {})
     heading = math.radians(degrees)

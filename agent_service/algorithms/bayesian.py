@@ -16,6 +16,7 @@ _FEATURES_PRIOR = 4.0  # the variance of all the features' joint effect on an ac
 _CONSTANT_PRIOR = 0.15  # the variance of an action's constant, about the level that all share
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(8)
 
+_LARGE = 4.0  # a mean square
 _BLOCK = 256  # copies
 
 _SURPRISE, _SEEN, _CERTAINTY = range(3)
@@ -51,7 +52,9 @@ class Bayesian(Algorithm):
     def select(self, states: States) -> Integers:
         features = self.values.features
         if not self.covariances[0, 0, 0]:  # only now is the features' scale known
-            prior = np.full(features.size, _FEATURES_PRIOR / max(features.energy - 1, 0.1))
+            squares = np.square(features.of(states), dtype=float).mean(axis=0)
+            scales = np.where(squares > _LARGE, squares, 1)  # so an income cannot drown out an age
+            prior = _FEATURES_PRIOR / max((squares / scales).sum() - 1, 0.1) / scales
             prior[0] = _CONSTANT_PRIOR if self._binary else _FEATURES_PRIOR
             self.covariances[:] = np.diag(prior)
         spreads = _spreads(self.covariances, features.of(states))

@@ -44,8 +44,7 @@ class PrioritizedSweeping(Algorithm):
 
     def select(self, states: States) -> Integers:
         rows = self.values.features.of(states)
-        values = self.values.of(states)
-        table = values.table if values.rows is None else values.table[rows]
+        table = self.values.of(states).full()
         untried = self.model.counts.visits.reshape(self._allowed.shape)[rows] == 0
         return self.exploration.choose(
             ActionValues(np.where(untried & (table > -np.inf), np.inf, table))

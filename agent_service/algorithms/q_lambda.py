@@ -3,12 +3,12 @@
 from agent_service.algorithms.q_learning import QLearning
 from agent_service.algorithms.traces import Traced
 from agent_service.step import Step
-from stepwire.arrays import Floats
+from stepwire.arrays import Integers
 
 
 class QLambda(Traced, QLearning):
     """Q-learning with traces, which an action that is not greedy cuts."""
 
-    def cut(self, step: Step, shares: Floats) -> None:
+    def cut(self, step: Step, lengths: Integers) -> None:
         values = self.values.of(step.states)
-        shares *= values.at(step.actions) >= values.best()
+        lengths *= values.at(step.actions) >= values.best()

@@ -8,7 +8,7 @@ from agent_service.algorithms.base import Algorithm
 from agent_service.memory import check_bytes
 from agent_service.step import Step
 from agent_service.values import Eligible
-from stepwire.arrays import Array, Floats
+from stepwire.arrays import Array, Integers
 
 _FAINTEST = 0.01  # a decision less eligible than this is forgotten
 _LONGEST = 1000
@@ -23,22 +23,19 @@ class Traced(Algorithm):
         steps = math.log(_FAINTEST) / math.log(min(max(self._fade, 1e-9), 1 - 1e-9))
         self._length = min(int(steps) + 1, _LONGEST)
         self._traces: dict[int, Eligible] = {}
-        self._turns: dict[int, int] = {}
 
-    def cut(self, step: Step, shares: Floats) -> None:
-        """Zero the columns of any copies whose past should not share in this step's error."""
+    def cut(self, step: Step, lengths: Integers) -> None:
+        """Zero the lengths of any copies whose past should not share in this step's error."""
 
     def update(self, step: Step) -> float:
         session, encoded = step.states.session, self.values.features.of(step.states)
-        if session not in self._traces:
-            self._traces[session], self._turns[session] = self._blank(encoded, step), 0
-        trace, slot = self._traces[session], self._turns[session]
-        self._turns[session] = (slot + 1) % self._length
-        self.cut(step, trace.shares)
-        np.multiply(trace.shares, self._fade, out=trace.shares)
-        trace.encoded[slot], trace.actions[slot], trace.shares[slot] = encoded, step.actions, 1
+        trace = self._traces.get(session) or self._blank(encoded, step)
+        self._traces[session] = trace = trace._replace(newest=(trace.newest + 1) % self._length)
+        self.cut(step, trace.lengths)
+        trace.encoded[trace.newest], trace.actions[trace.newest] = encoded, step.actions
+        np.minimum(trace.lengths + 1, self._length, out=trace.lengths)
         error = self.values.move(step, self.target(step), trace)
-        trace.shares[:, step.ended] = 0
+        trace.lengths[step.ended] = 0
         return error
 
     def start_over(self) -> None:
@@ -48,7 +45,7 @@ class Traced(Algorithm):
         self._traces.pop(session, None)
 
     def _blank(self, encoded: Array, step: Step) -> Eligible:
-        needed = self._length * (encoded.nbytes + 16 * len(encoded))
+        needed = self._length * (encoded.nbytes + step.actions.nbytes)
         check_bytes(needed, "keeping the traces", "use fewer copies or a smaller lambda")
-        like: tuple[Array, ...] = encoded, step.actions, step.rewards
-        return Eligible(*(np.zeros((self._length, *x.shape), x.dtype) for x in like))
+        rings = (np.zeros((self._length, *x.shape), x.dtype) for x in (encoded, step.actions))
+        return Eligible(next(rings), next(rings), np.zeros(step.copies, np.int32), 0, self._fade)

@@ -61,9 +61,7 @@ def _chances(policy: Policy, process: Process, steps_left: int | None = None) ->
     if steps_left:
         observations.append(np.full(len(process.states), steps_left))
     states = States(observations, None if process.allowed.all() else process.allowed)
-    if policy.chances is None:
-        return process.certain(policy.select(states))
-    chances = policy.chances[policy.features.of(states)] * process.allowed
+    chances = policy.probabilities(states).full() * process.allowed
     # As in the environment, a forbidden action stands for the first allowed one.
     chances[np.arange(len(chances)), process.allowed.argmax(axis=1)] += 1 - chances.sum(axis=1)
     return np.where(chances > 1e-12, chances, 0)

@@ -15,10 +15,9 @@ from stepwire.compiled import kernel
 
 _NUMBERS_EACH = 4
 _COARSEST, _FINEST = 2, 12  # tiles across a range
-_SLOT_BITS = 12
-_OUTGROWN = (
-    1.5  # tiles are resized when the range seen is this many times the one they were cut for
-)
+_SLOT_BITS, _FEWEST_BITS = 12, 6
+_ROOMY = 1 << 23  # weights; with very many actions, tilings get fewer slots to stay near this
+_OUTGROWN = 1.5  # tiles are cut again when the range seen is this many times theirs
 _MIXERS = np.array([0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F], np.uint32)
 
 
@@ -35,7 +34,9 @@ class Tiles(Features):
         self, inputs: Inputs, actions: int, tilings: int, seed: int, trust_bounds: bool
     ) -> None:
         self._inputs = inputs
-        self.size = tilings << _SLOT_BITS
+        affordable = (_ROOMY // (tilings * actions)).bit_length() - 1
+        self._bits = max(min(affordable, _SLOT_BITS), _FEWEST_BITS)
+        self.size = tilings << self._bits
         check_fits(self.size, actions)
         random, each = np.random.default_rng(seed), min(inputs.size, _NUMBERS_EACH)
         # By place and then tiling: which number it reads, its tiles across the range, its shift.
@@ -50,7 +51,8 @@ class Tiles(Features):
         self._cut()
 
     def encode(self, observations: Batch) -> Array:
-        return _hash(self._inputs.numbers(observations), self._picks, self._scales, self._offsets)
+        numbers = self._inputs.numbers(observations)
+        return _hash(numbers, self._picks, self._scales, self._offsets, self._bits)
 
     def observe(self, states: States, may_change: bool) -> None:
         if not self._watching:
@@ -80,7 +82,7 @@ class Tiles(Features):
 
 
 @kernel
-def _hash(numbers: Array, picks: Integers, scales: Floats, offsets: Floats) -> Array:
+def _hash(numbers: Array, picks: Integers, scales: Floats, offsets: Floats, bits: int) -> Array:
     """Each tiling has slots of its own, so no two features of one state share a weight."""
     places, tilings = picks.shape
     encoded = np.zeros((len(numbers), tilings), np.uint32)
@@ -92,7 +94,7 @@ def _hash(numbers: Array, picks: Integers, scales: Floats, offsets: Floats) -> A
                 key = np.uint32((keys[t] + np.int32(min(max(tile, -2e9), 2e9))) * _MIXERS[place])
                 keys[t] = key ^ (key >> np.uint32(15))
         for t in range(tilings):
-            keys[t] = t << _SLOT_BITS | np.uint32(keys[t] * _MIXERS[0]) >> (32 - _SLOT_BITS)
+            keys[t] = t << bits | np.uint32(keys[t] * _MIXERS[0]) >> (32 - bits)
     return encoded
 
 

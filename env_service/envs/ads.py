@@ -1,17 +1,19 @@
 """An advert-click bandit: a user arrives, an advert is shown, and the user may click."""
 
+import math
 from typing import Annotated
 
 import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
+from env_service.envs.canvas import bar_chart
 from env_service.world import Copies, World
-from stepwire.arrays import Array, Batch, Floats, Integers
+from stepwire.arrays import Array, Batch, Flags, Floats, Integers
 from stepwire.compiled import kernel
 from stepwire.description import Description
-from stepwire.outcome import TERMINATED, Endings, Info, Outcome
-from stepwire.randomness import Stream, new_stream, normals, uniform
+from stepwire.outcome import TERMINATED, Endings, Info, LateRewards, Outcome
+from stepwire.randomness import Stream, new_stream, normals, random_bits, uniform
 from stepwire.validation import Fields
 
 _RELUCTANCE = 3.0  # the log-odds against a click from a user with no tastes
@@ -24,6 +26,16 @@ class AdsOptions(Fields):
     """How many numbers describe a user."""
     world: Annotated[int, Field(ge=0)] = 0
     """Picks the users' tastes. A run's seed never does, so evaluation meets the same world."""
+    delay: Annotated[float, Field(ge=0, le=1e7)] = 0.0
+    """The mean number of users who come between an advert and its click. It is exponential."""
+    window: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
+    """A click that would come more than this many users late never comes. Default: five delays."""
+    drift: Annotated[int, Field(ge=0)] = 0
+    """Tastes turn steadily, into unrelated ones over this many users. 0 for never."""
+    lifetime: Annotated[int, Field(ge=0)] = 0
+    """Each advert runs for this many users, then rests for as many, masked. 0 for always on."""
+    elapsed: Annotated[int, Field(ge=0, le=10**15)] = 0
+    """Users before the first. To score on a run's last tastes, give its steps a session."""
 
 
 class Ads(World):
@@ -32,9 +44,11 @@ class Ads(World):
     Options = AdsOptions
 
     def __init__(self, options: AdsOptions) -> None:
-        self.tastes = np.random.default_rng(options.world).normal(
-            scale=1.5 / options.features**0.5, size=(options.adverts, options.features)
-        )
+        self.options, random = options, np.random.default_rng(options.world)
+        shape, scale = (options.adverts, options.features), 1.5 / options.features**0.5
+        self._tastes, self._later_tastes = random.normal(scale=scale, size=(2, *shape))
+        self._phases = random.permutation(options.adverts) * 2 / options.adverts
+        window = options.window or math.ceil(5 * options.delay)
         self.description = Description(
             spaces.Box(-np.inf, np.inf, (options.features,), np.float32),
             spaces.Discrete(options.adverts),
@@ -42,31 +56,85 @@ class Ads(World):
             time_limit=1,
             step_seconds=1e-7,
             reward_levels=(0.0, 1.0),
+            has_masks=bool(options.lifetime),
+            reward_window=window if options.delay else 0,
+            render_modes=["rgb_array", "ansi"],
         )
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
-        return AdsCopies(self.tastes, copies)
+        return AdsCopies(self, copies, render_mode)
+
+    def tastes(self, users: int) -> Floats:
+        """By advert and feature, once this many users have come."""
+        if not self.options.drift:
+            return self._tastes
+        angle = math.pi / 2 * users / self.options.drift
+        return math.cos(angle) * self._tastes + math.sin(angle) * self._later_tastes
+
+    def running(self, users: int) -> Flags:
+        """Whether each advert can be shown. Their phases are evenly spread, so one always can."""
+        return (self._phases + users / self.options.lifetime) % 2 <= 1
 
 
 class AdsCopies(Copies):
-    def __init__(self, tastes: Floats, count: int) -> None:
-        self._tastes, self._count = tastes, count
-        self._stream = new_stream(None)
-        everyone = np.arange(count, dtype=np.uint32)
-        self._endings = Endings(everyone, np.full(count, TERMINATED, np.uint8))
+    """Time is counted in this session's users. An advert that is not running gets no click."""
+
+    def __init__(self, ads: Ads, count: int, render_mode: str) -> None:
+        self._ads, self._count, self._render_mode = ads, count, render_mode
+        self._stream, self._time = new_stream(None), ads.options.elapsed
+        self._everyone = np.arange(count, dtype=np.uint32)
+        self._reasons = np.full(count, TERMINATED, np.uint8)
 
     def reset(self, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
-            self._stream = new_stream(seed)
-        return Outcome([self._next_users()])
+            self._stream, self._time = new_stream(seed), self._ads.options.elapsed
+        self._pending = np.empty((3, 0), np.int64)  # when each click is due, its step, its copy
+        return self._next_users()
 
     def step(self, actions: Batch) -> Outcome:
-        clicks = _clicks(self._tastes, self._users, actions[0], self._stream)
-        return Outcome([self._next_users()], clicks, endings=self._endings)
+        ads, masks = self._ads, self._masks
+        clicks = _clicks(ads.tastes(self._time), self._users, actions[0], self._stream)
+        if masks is not None:
+            clicks &= masks[0][actions[0]]
+        late = self._delay(clicks) if ads.options.delay else None
+        self._time += self._count
+        outcome = self._next_users()
+        outcome.rewards, outcome.late_rewards = clicks, late
+        outcome.endings = Endings(self._everyone, self._reasons, masks=masks)
+        return outcome
 
-    def _next_users(self) -> Array:
-        self._users: Array = normals(self._stream, self._count, self._tastes.shape[1])
-        return self._users
+    def render(self) -> Array | str:
+        chances = 1 / (1 + np.exp(_RELUCTANCE - self._ads.tastes(self._time) @ self._users[0]))
+        running = range(len(chances)) if self._masks is None else np.flatnonzero(self._masks[0])
+        bars = {f"advert {advert}": float(chances[advert]) for advert in running}
+        if self._render_mode == "ansi":
+            return "\n".join(f"{name}: {chance:.1%}" for name, chance in bars.items())
+        return bar_chart("this user's chance of a click", bars, max(bars, key=bars.__getitem__))
+
+    def _next_users(self) -> Outcome:
+        options = self._ads.options
+        self._users: Array = normals(self._stream, self._count, options.features)
+        self._masks: Flags | None = None
+        if options.lifetime:
+            self._masks = np.tile(self._ads.running(self._time), (self._count, 1))
+        return Outcome([self._users], masks=self._masks)
+
+    def _delay(self, clicks: Integers) -> LateRewards | None:
+        """Take this step's clicks away, and give those of any step that are due in this one."""
+        copies, clicks[:] = np.flatnonzero(clicks), 0
+        draws = (random_bits(self._stream, len(copies)) + 0.5) * 2.0**-32
+        delays = (-self._ads.options.delay * np.log(draws)).astype(np.int64)
+        fresh = np.array(
+            [self._time + copies + delays, np.full_like(copies, self.sequence), copies]
+        )
+        pending = np.hstack(
+            [self._pending, fresh[:, delays <= self._ads.description.reward_window]]
+        )
+        due = pending[0] < self._time + self._count
+        self._pending = pending[:, ~due]
+        return (
+            LateRewards(pending[1, due], pending[2, due], np.ones(due.sum())) if due.any() else None
+        )
 
 
 @kernel

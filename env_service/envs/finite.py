@@ -1,5 +1,6 @@
 """Steps any finite Markov decision process from its table: every gridworld, and every `mdp`."""
 
+from abc import abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from gymnasium import spaces
 from env_service.envs.alias import build_slots, draw
 from env_service.world import Copies, World
 from stepwire import limits
-from stepwire.arrays import Batch, Flags, Integers, index_type
+from stepwire.arrays import Array, Batch, Flags, Integers, index_type
 from stepwire.compiled import BLOCK, gather, kernel, where
 from stepwire.description import Description
 from stepwire.errors import LimitError
@@ -59,20 +60,25 @@ class FiniteWorld(World):
             step_seconds=1e-8,
             has_masks=self.masks is not None,
             has_model=True,
+            render_modes=["rgb_array", "ansi"],
             **declared,
         )
         if len(self.levels) <= 256:
             self.description = replace(self.description, reward_levels=self.levels.tolist())
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
-        return FiniteCopies(self, copies)
+        return FiniteCopies(self, copies, render_mode)
+
+    @abstractmethod
+    def picture(self, state: int, mode: str) -> Array | str: ...
 
     def model(self) -> Model:
         return self._model
 
 
 class FiniteCopies(Copies):
-    def __init__(self, world: FiniteWorld, count: int) -> None:
+    def __init__(self, world: FiniteWorld, count: int, render_mode: str) -> None:
+        self._render_mode = render_mode
         self._world, self._actions = world, world.model().actions
         self._stream = new_stream(None)
         self._states = np.zeros(count, index_type(world.model().states))
@@ -97,6 +103,9 @@ class FiniteCopies(Copies):
             endings = Endings(ended, gather(reasons, ended), [finals], self._masks(finals))
         rewards = self._levels if world.description.reward_levels else world.levels[self._levels]
         return Outcome([states], rewards, self._masks(states), endings)
+
+    def render(self) -> Array | str:
+        return self._world.picture(int(self._states[0]), self._render_mode)
 
     def _restart(self, copies: Integers) -> Integers:
         return _restart(self._world.start_slots, copies, self._states, self._ages, self._stream)

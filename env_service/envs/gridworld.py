@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, model_validator
 
+from env_service.envs.canvas import AMBER, BLUE, FAINT, GREEN, INK, PAPER, RED, Canvas
 from env_service.envs.finite import FiniteWorld, check_size
 from env_service.envs.layouts import CLIFF, FREE, GOAL, HOLE, LAYOUTS, START, WALL, WATER, Rules
 from env_service.envs.maps import as_cells, read_map
@@ -18,6 +19,7 @@ from stepwire.validation import Fields
 
 MOVES = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
 _STAY = len(MOVES)
+_COLOURS = {FREE: PAPER, START: FAINT, WALL: INK, GOAL: GREEN, WATER: BLUE, HOLE: RED, CLIFF: RED}
 
 
 def _pair(value: Any) -> Any:
@@ -90,6 +92,19 @@ class Gridworld(FiniteWorld):
             action_names=list(MOVES),
             grid=cells.view(f"U{cells.shape[1]}").ravel().tolist(),
         )
+        self._cells = cells
+
+    def picture(self, state: int, mode: str) -> Array | str:
+        cells = self._cells.copy()
+        y, x = np.argwhere(cells != WALL)[state]
+        if mode == "ansi":
+            cells[y, x] = "@"
+            return "\n".join(map(" ".join, cells))
+        canvas = Canvas(0, 0, *cells.shape[::-1])
+        kinds = sum(kind * (cells == symbol) for kind, symbol in enumerate(_COLOURS))
+        canvas.raster(list(_COLOURS.values()), np.asarray(kinds)[::-1])
+        canvas.disc((x + 0.5, len(cells) - y - 0.5), 0.3, AMBER, least=4)
+        return canvas.pixels()
 
 
 def _place(cells: Array, symbol: str, name: str, position: tuple[int, int] | None) -> None:

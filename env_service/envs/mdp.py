@@ -1,15 +1,18 @@
 """Any finite Markov decision process, from its table of transitions."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
 from typing import Literal, Self
 
 from pydantic import model_validator
 
+from env_service.envs.canvas import bar_chart
 from env_service.envs.finite import FiniteWorld
 from env_service.envs.transitions import Transition, read_transitions, tabulate
 from env_service.world import Probability, TimeLimit
+from stepwire.arrays import Array
 from stepwire.errors import InvalidInputError
 from stepwire.files import File
 from stepwire.validation import Fields
@@ -79,4 +82,18 @@ class Mdp(FiniteWorld):
             time_limit=options.time_limit or max(1000, 4 * len(table.states)),
             state_names=table.states,
             action_names=table.actions,
+        )
+
+    def picture(self, state: int, mode: str) -> Array | str:
+        """The state, and where each of its actions may lead."""
+        model, names = self.model(), self.description.state_names
+        first, last = model.bounds[[state * model.actions, (state + 1) * model.actions]]
+        chances: dict[str, float] = defaultdict(float)
+        for at in range(first, last):
+            action = self.description.action_names[model.pairs[at] % model.actions]
+            chances[f"{action}: {names[model.successors[at]]}"] += model.probabilities[at]
+        return (
+            f"state {names[state]}"
+            if mode == "ansi"
+            else bar_chart(f"state {names[state]}", chances)
         )

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from gymnasium import spaces
 
+from env_service.envs.canvas import GREEN, INK, PAPER, RED, Canvas, Trails
 from env_service.world import Copies, TimeLimit, World
 from stepwire.arrays import Array, Batch, Integers
 from stepwire.compiled import inlined, kernel, where
@@ -46,14 +47,16 @@ class Plane(World):
             step_seconds=1e-7,
             reward_levels=_REWARDS,
             action_names=("up", "down", "left", "right"),
+            render_modes=["rgb_array"],
         )
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
-        return PlaneCopies(self._options, copies)
+        return PlaneCopies(self._options, copies, bool(render_mode))
 
 
 class PlaneCopies(Copies):
-    def __init__(self, options: PlaneOptions, count: int) -> None:
+    def __init__(self, options: PlaneOptions, count: int, watched: bool) -> None:
+        self._trails = Trails() if watched else None
         self._options, self._stream = options, new_stream(None)
         self._poses, self._ages = np.zeros((count, 3), np.float32), np.zeros(count, np.int64)
 
@@ -69,12 +72,21 @@ class PlaneCopies(Copies):
         outcome = Outcome([self._poses], levels)
         if len(ended := where(reasons)):
             outcome.endings = Endings(ended, reasons[ended], [self._poses.take(ended, axis=0)])
-            self._restart(ended)
+        self._restart(ended)
         return outcome
+
+    def render(self) -> Array:
+        assert self._trails
+        canvas = Canvas(0, 0, *_CELLS.shape[::-1])
+        canvas.raster([PAPER, GREEN, RED, INK], _CELLS)
+        canvas.walkers(self._trails.array(), np.radians(self._poses[:, 2]), 0.07)
+        return canvas.pixels()
 
     def _restart(self, copies: Integers) -> None:
         self._ages[copies] = 0
         _place(self._poses, copies, self._options.random_starts, self._stream)
+        if self._trails:
+            self._trails.add(self._poses, copies)
 
 
 @inlined

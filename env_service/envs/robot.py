@@ -1,22 +1,24 @@
 """A round robot with eight obstacle sensors and four moves."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from gymnasium import spaces
+from pydantic import Field
 
+from env_service.envs.canvas import Trails
 from env_service.envs.floor import Floor, cast
+from env_service.envs.plans import FREE, Plan, read_plan
 from env_service.envs.room import furnished_room
 from env_service.envs.sonar import SECTORS, Sonar
-from env_service.world import Copies, TimeLimit, World
+from env_service.world import Copies, Probability, TimeLimit, World
 from stepwire.arrays import Array, Batch, Floats, Integers
 from stepwire.compiled import kernel
 from stepwire.description import Description
+from stepwire.files import File
 from stepwire.outcome import TRUNCATED, Endings, Info, Outcome
 from stepwire.validation import Fields
-
-RADIUS, STRIDE, RANGE = 0.15, 0.20, 0.50  # metres; the range is measured from the rim
 
 _ACTIONS = "forward", "back", "left", "right"
 _TURNS = 0.0, 0.0, math.pi / 4, -math.pi / 4
@@ -31,6 +33,24 @@ _REWARDS = {  # for each action, and then for a hit
 class RobotOptions(Fields):
     reward: Literal["avoid", "travel"] = "avoid"
     """avoid: 1 for a move that hits nothing. travel: forward 1, a turn 0.2, back -1, a hit -5."""
+    map: File | None = None
+    """A ROS map_server YAML file, a bare PGM or PNG, or a text map. Default: a furnished room."""
+    image: File | None = None
+    """The YAML file's image. Default: the one that it names."""
+    resolution: Annotated[float, Field(gt=0)] | None = None
+    """Metres a cell. Default: the YAML file's, 0.05 for a bare image, and 0.5 for text."""
+    radius: Annotated[float, Field(ge=0.01, le=5)] = 0.15
+    """The robot's radius, in metres."""
+    stride: Annotated[float, Field(ge=0.01, le=5)] = 0.20
+    """Metres a move."""
+    reach: Annotated[float, Field(ge=0.01, le=30)] = 0.50
+    """How far from the rim the sensors see, in metres."""
+    ranges: bool = False
+    """Each sensor gives the distance from the rim, in metres, and not only a yes or a no."""
+    sensor_noise: Probability = 0.0
+    """The chance that a reading is wrong or, with ranges, its standard deviation in metres."""
+    slip: Probability = 0.0
+    """The standard deviation of a move's length, as a share, and of its direction, in radians."""
     time_limit: TimeLimit = 200
     """Steps in an episode."""
     telemetry: bool = False
@@ -38,35 +58,52 @@ class RobotOptions(Fields):
 
 
 class Robot(World):
-    """Drive round a furnished room by eight obstacle sensors, without hitting anything."""
+    """Drive round a room or a real floor plan by eight sensors, without hitting anything."""
 
     Options = RobotOptions
 
-    def __init__(self, options: RobotOptions, floor: Floor | None = None) -> None:
-        self.options, self.floor = options, floor or furnished_room()
-        self.radius, self.stride = RADIUS / self.floor.resolution, STRIDE / self.floor.resolution
+    def __init__(self, options: RobotOptions, plan: Plan | None = None) -> None:
+        if options.map:
+            plan = read_plan(options.map, options.image, options.resolution)
+        self.options, plan = options, plan or furnished_room()
+        self.origin = plan.origin
+        # With three cells to a radius, no wall is thin enough to slip through.
+        self.floor = Floor.of(plan.cells != FREE, plan.resolution, options.radius / 3)
+        lengths = np.array([options.radius, options.stride, options.reach])
+        self.radius, self.stride, reach = (lengths / self.floor.resolution).tolist()
         self.starts = self.floor.open_cells(self.radius, self.stride)
-        self.sonar = Sonar(self.floor, self.radius + RANGE / self.floor.resolution)
+        self.sonar = Sonar(self.floor, self.radius + reach)
         self.description = Description(
-            spaces.MultiBinary(SECTORS),
+            spaces.Box(0, options.reach, (SECTORS,))
+            if options.ranges
+            else spaces.MultiBinary(SECTORS),
             spaces.Discrete(len(_ACTIONS)),
             discount=0.9,
             time_limit=options.time_limit,
-            step_seconds=1e-7,
+            step_seconds=1e-6 if options.ranges else 1e-7,
             reward_levels=_REWARDS[options.reward],
             action_names=_ACTIONS,
+            render_modes=["rgb_array"],
         )
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
-        return RobotCopies(self, copies, with_info and self.options.telemetry)
+        return RobotCopies(self, copies, with_info and self.options.telemetry, bool(render_mode))
+
+    def in_map_frame(self, poses: Floats) -> Floats:
+        left, bottom, turn = self.origin
+        places = self.floor.metres(poses[:, :2]) @ [1, 1j] * np.exp(1j * turn) + complex(
+            left, bottom
+        )
+        return np.column_stack([places.real, places.imag, (poses[:, 2] + turn) % math.tau])
 
 
 class RobotCopies(Copies):
     """Nothing but the time limit ends an episode, so all copies restart together."""
 
-    def __init__(self, robot: Robot, count: int, telemetry: bool) -> None:
+    def __init__(self, robot: Robot, count: int, telemetry: bool, watched: bool) -> None:
         self._robot, self._count, self._telemetry = robot, count, telemetry
         self._random = np.random.default_rng()
+        self._trails = Trails() if watched else None
 
     def reset(self, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
@@ -78,8 +115,10 @@ class RobotCopies(Copies):
         return self._view(None)
 
     def step(self, actions: Batch) -> Outcome:
-        robot = self._robot
-        levels = _move(robot.floor.clearance, robot.radius, robot.stride, self._poses, actions[0])
+        robot, slip = self._robot, self._robot.options.slip
+        slips = self._random.normal(0, slip, (self._count, 2)) if slip else None
+        body = robot.floor.clearance, robot.radius, robot.stride
+        levels = _move(*body, self._poses, actions[0], slips)
         outcome = self._view(levels)
         self._age += 1
         if self._age == robot.description.time_limit:
@@ -91,15 +130,31 @@ class RobotCopies(Copies):
         outcome.rewards = levels
         return outcome
 
+    def render(self) -> Array:
+        assert self._trails
+        canvas = self._robot.floor.canvas()
+        canvas.walkers(self._trails.array(), self._poses[:, 2], self._robot.radius)
+        return canvas.pixels()
+
     def _view(self, levels: Integers | None) -> Outcome:
-        outcome = Outcome([self._robot.sonar.sense(self._poses)])
+        outcome = Outcome([self._readings()])
+        if self._trails:
+            self._trails.add(self._poses, slice(None if levels is None else 0))
         if self._telemetry:
-            poses = self._poses[:, :3].copy()
-            poses[:, :2] = (poses[:, :2] - 1) * self._robot.floor.resolution
-            for copy, pose in enumerate(poses):
+            for copy, pose in enumerate(self._robot.in_map_frame(self._poses)):
                 hit = levels is not None and bool(levels[copy] == _HIT)
                 outcome.infos[copy] = {"pose": pose, "hit": hit}
         return outcome
+
+    def _readings(self) -> Array:
+        robot, noise = self._robot, self._robot.options.sensor_noise
+        if not robot.options.ranges:
+            bits = robot.sonar.sense(self._poses)
+            return bits ^ (self._random.random(bits.shape, np.float32) < noise) if noise else bits
+        metres = (robot.sonar.measure(self._poses) - robot.radius) * robot.floor.resolution
+        if noise:
+            metres += self._random.normal(0, noise, metres.shape)
+        return metres.clip(0, robot.options.reach)
 
 
 _COSINES, _SINES = np.cos(_TURNS), np.sin(_TURNS)
@@ -107,8 +162,9 @@ _COSINES, _SINES = np.cos(_TURNS), np.sin(_TURNS)
 
 @kernel
 def _move(
-    clearance: Array, radius: float, stride: float, poses: Floats, actions: Integers
-) -> Integers:
+    clearance: Array, radius: float, stride: float,
+    poses: Floats, actions: Integers, slips: Floats | None,
+) -> Integers:  # fmt: skip
     """Move each robot unless it would hit something, and give its reward's level.
 
     A pose is x, y, the heading, and the heading's cosine and sine.
@@ -116,14 +172,18 @@ def _move(
     levels = np.empty(len(poses), np.uint8)
     for i in range(len(poses)):
         x, y, action = poses[i, 0], poses[i, 1], actions[i]
-        cosine = poses[i, 3] * _COSINES[action] - poses[i, 4] * _SINES[action]
-        sine = poses[i, 4] * _COSINES[action] + poses[i, 3] * _SINES[action]
+        heading, length = poses[i, 2] + _TURNS[action], stride
+        if slips is None:
+            cosine = poses[i, 3] * _COSINES[action] - poses[i, 4] * _SINES[action]
+            sine = poses[i, 4] * _COSINES[action] + poses[i, 3] * _SINES[action]
+        else:
+            heading, length = heading + slips[i, 0], stride * max(1 + slips[i, 1], 0.01)
+            cosine, sine = math.cos(heading), math.sin(heading)
         dx, dy = _GEARS[action] * cosine, _GEARS[action] * sine
-        if cast(clearance, x, y, dx, dy, radius, stride) < stride:
+        if cast(clearance, x, y, dx, dy, radius, length) < length:
             levels[i] = _HIT
             continue
-        heading = poses[i, 2] + _TURNS[action]
-        poses[i, 0], poses[i, 1] = x + stride * dx, y + stride * dy
+        poses[i, 0], poses[i, 1] = x + length * dx, y + length * dy
         poses[i, 2] = heading - math.tau * np.floor(heading / math.tau)
         poses[i, 3], poses[i, 4] = cosine, sine
         levels[i] = action

@@ -32,6 +32,10 @@ class Sonar:
         """For each pose, a bit for each sector, anticlockwise from the one straight ahead."""
         return _sense(self._clearance, self._reach, self._rays, self._clear, poses)
 
+    def measure(self, poses: Floats) -> Array:
+        """For each pose and sector, how far the nearest obstacle is from the robot's centre."""
+        return _measure(self._clearance, self._reach, self._rays, poses)
+
 
 @kernel
 def _sense(clearance: Array, reach: float, rays: Floats, known: Array, poses: Floats) -> Integers:
@@ -55,3 +59,19 @@ def _survey(clearance: Array, reach: float, rays: Floats, x: float, y: float) ->
         if cast(clearance, x, y, rays[ray, 0], rays[ray, 1], 0.0, reach) < reach:
             blocked |= np.uint64(1) << np.uint64(ray * _BEARINGS // len(rays))
     return ~blocked
+
+
+@kernel
+def _measure(clearance: Array, reach: float, rays: Floats, poses: Floats) -> Array:
+    ranges = np.full((len(poses), SECTORS), reach, np.float32)
+    for i in range(len(poses)):
+        x, y, _, cosine, sine = poses[i]
+        for ray in range(len(rays)):
+            dx, dy = (
+                rays[ray, 0] * cosine - rays[ray, 1] * sine,
+                rays[ray, 0] * sine + rays[ray, 1] * cosine,
+            )
+            sector = ray * SECTORS // len(rays)
+            if cast(clearance, x, y, dx, dy, 0.0, ranges[i, sector]) < ranges[i, sector]:
+                ranges[i, sector] = cast(clearance, x, y, dx, dy, 0.0, reach)
+    return ranges

@@ -18,7 +18,7 @@ import stepwire
 host, device = os.openpty()
 tty.setraw(device)
 options = {"sensor_noise": 0.02, "slip": 0.15, "time_limit": 10**9, "telemetry": True}
-with stepwire.make("robot", **options) as body, open(host, "r+b", buffering=0) as port:
+with stepwire.make("robot", **options) as body, os.fdopen(host, "r+b", buffering=0) as port:
     body.reset(seed=int(sys.argv[1]) if sys.argv[1:] else None)
     body.step(0)
     print(os.ttyname(device), flush=True)

@@ -54,7 +54,7 @@ class MendingLink:
                         raise DeadlineError(
                             f"{self._address} did not answer within {timeout:g} s"
                         ) from None
-                    if now >= give_up:
+                    if now >= give_up or not self._patience:
                         raise
                 if give_up < math.inf:
                     time.sleep(_WATCH_SECONDS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,9 +17,11 @@ from stepwire.description import Description
 from stepwire.errors import InvalidInputError
 from stepwire.files import File
 from stepwire.security import Security
+from stepwire.spaces import Layout
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import write_batch
 from stepwire.wire.descriptions import decode_description
+from stepwire.wire.spaces import decode_space
 from stepwire.wire.values import encode_map
 
 if TYPE_CHECKING:
@@ -57,12 +60,14 @@ class Service:
         """Replace the paths among `options` with the files' contents."""
         listed = [option for listing in self.listings(name) for option in listing.options]
         files = {option.name for option in listed if option.is_file}
-        return {
-            key: File.read(str(value))
-            if key in files and not isinstance(value, File | None)
-            else value
-            for key, value in options.items()
-        }
+        paths = {k: v for k, v in options.items() if k in files and not isinstance(v, File | None)}
+        read = {key: File.read(str(path)) for key, path in paths.items()}
+        for key, path in paths.items():
+            if read[key].is_yaml():
+                named = read[key].mapping()
+                for other in named.keys() & files - paths.keys():
+                    read[other] = File.read(Path(path).expanduser().parent / str(named[other]))
+        return {**options, **read}
 
     def describe(self, name: str, options: Options) -> Description:
         request = pb.DescribeEnvironmentRequest(environment=_choice(name, options))
@@ -84,7 +89,8 @@ class Service:
             name=name, control=f"CONTROL_{control or 'unspecified'}".upper()
         )
         if action is not None:
-            write_batch(request.action, self.describe(name, {}).actions.pack(action))
+            layout = Layout(decode_space(self.operate(name).action_space), "action")
+            write_batch(request.action, layout.pack(action))
         return self._ask("operate", request)
 
     def open(

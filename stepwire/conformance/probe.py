@@ -72,7 +72,8 @@ class Probe:
         self.outcome: Outcome | None = None
 
     def ask(self, **fields: Any) -> pb.SessionResponse:
-        request = pb.SessionRequest(**{"sequence": self.sequence + 1} | fields)
+        fields.setdefault("sequence", self.sequence + 1)
+        request = pb.SessionRequest(**fields)
         self._link.send(request)
         try:
             self.response = self._link.receive(_SECONDS)
@@ -90,8 +91,8 @@ class Probe:
 
     def open(self, **fields: Any) -> "Probe":
         choice = pb.Choice(name=self._subject.name, options=encode_map(self._subject.options))
-        usual = {"environment": choice, "copies": self.copies, "lease_seconds": _LEASE_SECONDS}
-        self.ask(open=pb.Open(**usual | fields))
+        fields = {"copies": self.copies, "lease_seconds": _LEASE_SECONDS} | fields
+        self.ask(open=pb.Open(environment=choice, **fields))
         return self
 
     def reset(self, seed: int = 0, **fields: Any) -> "Probe":
@@ -107,7 +108,7 @@ class Probe:
     def any_step(self) -> pb.Step:
         """Random actions, from those that are allowed."""
         layout, step = self._subject.description.actions, pb.Step()
-        masks = self.outcome and self.outcome.masks
+        masks = self.outcome.masks if self.outcome else None
         layout.space.seed(int(self._random.integers(1 << 30)))
         rows = [None] * self.copies if masks is None else masks.astype(np.int8)
         write_batch(

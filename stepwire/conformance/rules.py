@@ -219,7 +219,7 @@ def expiry(it: Subject) -> None:
 
 @rule(moves=True, when=lambda it: it.device)
 def watchdog(it: Subject) -> None:
-    """Stop the device after command_timeout with no command, and keep it interrupted until Reset."""
+    """Stop after command_timeout with no command, and stay interrupted until a Reset."""
     assert it.description.device
     probe = it.probe().open().reset()
     time.sleep(it.description.device.command_timeout + 0.3)

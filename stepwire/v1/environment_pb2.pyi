@@ -306,14 +306,16 @@ class OperateRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., control: _Optional[_Union[Control, str]] = ..., action: _Optional[_Iterable[_Union[Array, _Mapping]]] = ...) -> None: ...
 
 class OperateResponse(_message.Message):
-    __slots__ = ("control", "in_use", "moving")
+    __slots__ = ("control", "in_use", "moving", "action_space")
     CONTROL_FIELD_NUMBER: _ClassVar[int]
     IN_USE_FIELD_NUMBER: _ClassVar[int]
     MOVING_FIELD_NUMBER: _ClassVar[int]
+    ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
     control: Control
     in_use: bool
     moving: bool
-    def __init__(self, control: _Optional[_Union[Control, str]] = ..., in_use: bool = ..., moving: bool = ...) -> None: ...
+    action_space: Space
+    def __init__(self, control: _Optional[_Union[Control, str]] = ..., in_use: bool = ..., moving: bool = ..., action_space: _Optional[_Union[Space, _Mapping]] = ...) -> None: ...
 
 class OfferResponse(_message.Message):
     __slots__ = ("list", "describe", "model", "session", "operate")

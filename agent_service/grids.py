@@ -1,0 +1,49 @@
+"""A policy laid out on the grid that its environment declares."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from agent_service.action_values import ActionValues
+from agent_service.policy import Policy
+from agent_service.step import States
+from stepwire.arrays import Array, Floats
+
+MOVES = {"up": "↑", "down": "↓", "left": "←", "right": "→"}
+
+
+class Map(NamedTuple):
+    """Each is indexed [row, column]."""
+
+    cells: Array
+    values: Floats
+    """NaN for a wall, and where an episode ends."""
+    moves: Array
+    """The best action's name, or ""."""
+
+
+def every_state(policy: Policy) -> ActionValues:
+    """The action values of a Discrete space's states, at the start of any horizon."""
+    problem, leaf = policy.problem, policy.problem.observations.leaves[0]
+    observations = [np.arange(int(leaf.counts), dtype=leaf.dtype)]
+    if problem.horizon:
+        observations.append(np.full(int(leaf.counts), problem.horizon))
+    return policy.action_values(States(observations))
+
+
+def map_of(policy: Policy) -> Map | None:
+    description = policy.problem.description
+    if not description.grid:
+        return None
+    width = max(map(len, description.grid))
+    cells = (
+        np.array([row.ljust(width, "#") for row in description.grid]).view("U1").reshape(-1, width)
+    )
+    values, moves = np.full(cells.shape, np.nan), np.full(cells.shape, "", object)
+    found = every_state(policy)
+    values[cells != "#"] = found.best().array()
+    if description.action_names and policy.chances is None:
+        moves[cells != "#"] = np.array(description.action_names, object)[found.greedy()]
+    final = np.isin(cells, list("GHC"))
+    values[final], moves[final] = np.nan, ""
+    return Map(cells, values, moves)

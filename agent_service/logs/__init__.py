@@ -1,0 +1,1 @@
+"""Logged decisions: learning from them, and estimating a policy's worth without trying it."""

@@ -1,0 +1,63 @@
+"""Decisions that were made elsewhere, as one more environment behind the loop."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from agent_service.step import States
+from stepwire.arrays import Array, Batch, Flags, Floats, Integers
+from stepwire.lookup import Lookup
+from stepwire.outcome import INTERRUPTED, TERMINATED, Endings
+
+
+class Decisions(NamedTuple):
+    observations: Batch
+    actions: Integers
+    rewards: Floats
+    propensities: Floats
+    masks: Flags | None = None
+
+    def rows(self, picked: Array | slice) -> "Decisions":
+        masks = None if self.masks is None else self.masks[picked]
+        columns = (column[picked] for column in (self.actions, self.rewards, self.propensities))
+        return Decisions(
+            [x[picked] for x in self.observations],
+            next(columns),
+            next(columns),
+            next(columns),
+            masks,
+        )
+
+
+class LoggedFeed:
+    """Whatever it is sent, it answers that the logged actions ran, and that each episode is over.
+
+    `more` gives the next decisions, or None if there are none just now.
+    """
+
+    def __init__(self, more: Callable[[], Decisions | None], copies: int) -> None:
+        self._more, self._everyone = more, np.arange(copies, dtype=np.uint32)
+        self._waiting: Decisions | None = None
+
+    def reset(self) -> States:
+        if self._waiting is None or not len(self._waiting.actions):
+            self._waiting = self._more()
+        if self._waiting is None or not len(self._waiting.actions):
+            return States([], halted=True)
+        self._real = min(len(self._everyone), len(self._waiting.actions))
+        # A short batch is filled out with repeats, which are reported as interrupted.
+        self._now = self._waiting.rows(self._everyone % self._real)
+        self._waiting = self._waiting.rows(slice(self._real, None))
+        return States(self._now.observations, self._now.masks)
+
+    def send(self, actions: Integers) -> None:
+        pass
+
+    def get(self) -> States:
+        reasons = np.where(self._everyone < self._real, np.uint8(TERMINATED), np.uint8(INTERRUPTED))
+        endings, applied = Endings(self._everyone, reasons), (self._everyone, self._now.actions)
+        return States(self._now.observations, self._now.masks, 0, endings, applied, halted=True)
+
+    def rget(self) -> Lookup:
+        return Lookup(self._now.rewards)

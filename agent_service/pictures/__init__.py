@@ -1,0 +1,1 @@
+"""`stepwire show`: a run as pictures, or as an opponent."""

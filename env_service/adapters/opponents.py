@@ -1,0 +1,70 @@
+"""The other players in a game. Each draws from the environment's random stream."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyspiel
+
+from stepwire.errors import InvalidInputError, LimitError
+
+Opponent = Callable[[Any, np.random.Generator], int]
+
+_MOST_POSITIONS = 200_000
+_DEEPEST = 200  # moves
+
+
+def random_player(state: Any, random: np.random.Generator) -> int:
+    """It also plays for chance, with chance's own odds."""
+    if state.is_chance_node():
+        moves, odds = zip(*state.chance_outcomes(), strict=True)
+        return moves[np.searchsorted(np.cumsum(odds[:-1]), random.random())]
+    moves = state.legal_actions()
+    return moves[int(random.random() * len(moves))]
+
+
+def searching_player(game: Any, simulations: int) -> Opponent:
+    _check_open(game, "search")
+
+    def play(state: Any, random: np.random.Generator) -> int:
+        seed = int(random.integers(1 << 31))
+        evaluator = pyspiel.RandomRolloutEvaluator(1, seed)
+        return pyspiel.MCTSBot(game, evaluator, 2.0, simulations, 100, True, seed, False).step(
+            state
+        )
+
+    return play
+
+
+def perfect_player(game: Any) -> Opponent:
+    """Solves the whole game once, and then takes any of the best moves."""
+    _check_open(game, "perfect")
+    known: dict[tuple[str, int], np.ndarray] = {}
+
+    def returns(state: Any) -> np.ndarray:
+        if state.is_terminal():
+            return np.array(state.returns())
+        if (key := (str(state), state.current_player())) not in known:
+            if len(known) > _MOST_POSITIONS or state.move_number() > _DEEPEST:
+                raise LimitError("this game is too large to play perfectly; use opponent=search")
+            if state.is_chance_node():
+                known[key] = np.sum(
+                    [p * returns(state.child(m)) for m, p in state.chance_outcomes()], axis=0
+                )
+            else:
+                after = (returns(state.child(move)) for move in state.legal_actions())
+                known[key] = max(after, key=lambda each: each[key[1]])
+        return known[key]
+
+    def play(state: Any, random: np.random.Generator) -> int:
+        moves = np.array(state.legal_actions())
+        values = np.array([returns(state.child(move))[state.current_player()] for move in moves])
+        return int(random.choice(moves[values == values.max()]))
+
+    returns(game.new_initial_state())
+    return play
+
+
+def _check_open(game: Any, opponent: str) -> None:
+    if game.get_type().information != pyspiel.GameType.Information.PERFECT_INFORMATION:
+        raise InvalidInputError(f"opponent={opponent} would see what this game hides; use random")

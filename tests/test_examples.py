@@ -1,0 +1,70 @@
+"""The examples, run as their own comments say."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import agent_service
+from tests.containers import ROOT
+from tests.helpers import train
+from tests.processes import serving, stepwire
+
+soak = pytest.mark.soak
+
+
+@contextmanager
+def rover(seed):
+    folder = ROOT / "examples" / "rover"
+    command = [sys.executable, folder / "firmware.py", str(seed)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as firmware:
+        try:
+            variables = {"ROVER_PORT": firmware.stdout.readline().strip(), "ROVER_PERIOD": "0"}
+            with serving("rover=rover:Rover", cwd=folder, env=os.environ | variables) as service:
+                yield service.address
+        finally:
+            firmware.kill()
+
+
+@pytest.mark.parametrize("seeds", [1, pytest.param(10, marks=soak)])
+def test_the_rover_needs_a_fifth_of_the_real_steps_after_a_simulation(seeds):
+    simulated = train("robot", {"reward": "travel"}).path
+    scores = []
+    for seed in range(seeds):
+        with rover(seed) as at:
+            usual = {"at": at, "seed": seed, "episodes": 15}
+            scratch = train("rover", steps=5000, **usual)
+            warm = train("rover", steps=1000, start_from=simulated, **usual)
+        scores.append([run.score["mean_return"] for run in (scratch, warm)])
+    print("from scratch, then warm:", scores)
+    from_scratch, warmed = np.median(scores, axis=0)
+    assert warmed >= from_scratch
+
+
+def test_the_rover_passes_the_check_and_runs_a_simulated_policy():
+    simulated = train("robot", {"reward": "travel"})
+    with rover(0) as at:
+        assert "passed  rover: watchdog" in stepwire("check", at, "--yes").stdout
+        score = agent_service.evaluate(simulated, env="rover", at=at, episodes=5)
+    assert score["mean_return"] > 0  # a random policy earns about -160
+
+
+@soak
+def test_stable_baselines_learns_through_make_vec():
+    environment = ROOT / ".cache" / "sb3"
+    subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+    python = environment / "bin" / "python"
+    subprocess.run(
+        [python, "-m", "pip", "-q", "install", "stable-baselines3", "-e", ROOT], check=True
+    )
+    output = subprocess.check_output([python, ROOT / "examples" / "sb3.py"], text=True)
+    assert float(output.split()[-1]) > 200  # a random policy scores 22
+
+
+@soak
+def test_hopper_scores_600():
+    output = subprocess.check_output([sys.executable, ROOT / "examples" / "hopper.py"], text=True)
+    assert float(output.split()[2].rstrip(",")) >= 600
