@@ -21,7 +21,7 @@ RUN useradd --uid 10001 --create-home stepwire \
 USER stepwire
 WORKDIR /data
 # Compile the kernels now, so that containers start warm.
-RUN cd /tmp && python -m agent_service.demo --warm-up && rm -r runs
+RUN cd /tmp && for world in gridworld ads robot; do stepwire train $world || exit; done && rm -r runs
 ENTRYPOINT ["stepwire"]
 EXPOSE 50051
 CMD ["serve", "--listen", "0.0.0.0:50051"]

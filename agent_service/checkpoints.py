@@ -1,7 +1,7 @@
 """A run's policy, with all that its learner needs to go on, as one file of arrays."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,13 @@ NEWEST, PREVIOUS = "checkpoint.npz", "checkpoint.previous.npz"
 Arrays = Mapping[str, Array]
 
 
-def exists(folder: Path) -> bool:
-    return (folder / NEWEST).exists() or (folder / PREVIOUS).exists()
+def version(folder: Path) -> tuple[int, int] | None:
+    """Changes whenever a checkpoint is written."""
+    for name in NEWEST, PREVIOUS:
+        with suppress(FileNotFoundError):
+            facts = (folder / name).stat()
+            return facts.st_ino, facts.st_mtime_ns
+    return None
 
 
 def write(folder: Path, arrays: Arrays) -> None:

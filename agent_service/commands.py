@@ -12,10 +12,13 @@ from typing import Annotated, Any
 from cyclopts import Parameter, validators
 
 from agent_service import api, exports, report
-from agent_service.flags import Env, OutDir, RunDir, WhereFlags, given
+from agent_service.flags import AgentFlag, Env, OutDir, RunDir, WhereFlags, given
 from agent_service.progress import Display
+from agent_service.remote import Remote
 from agent_service.runs import Run
 from agent_service.settings import Goal, Settings
+from agent_service.sources import LIVE
+from stepwire.errors import InvalidInputError
 from stepwire.flags import AtFlag, JsonFlag, SetFlag, parse_options
 
 
@@ -28,6 +31,7 @@ def train(
     episodes: Annotated[int | None, Parameter(validator=validators.Number(gte=0))] = None,
     start_from: Annotated[Path | None, Parameter(name="--from", metavar="RUN_DIR")] = None,
     recorded: Annotated[tuple[Path, ...], Parameter(metavar="RUN_DIR", show_default=False)] = (),
+    agent: AgentFlag = None,
     as_json: JsonFlag = False,
     where: WhereFlags = None,
     settings: Annotated[Settings | None, Parameter(name="*", group="Learner")] = None,
@@ -47,8 +51,14 @@ def train(
         "recorded": recorded,
     }
     keywords |= given(where) | given(settings)
+    if env == LIVE and not agent:
+        raise InvalidInputError(
+            "live traffic comes through `stepwire agent`: add --agent HOST:PORT"
+        )
     _learn(
-        partial(api.train, env, parse_options(options), **keywords), as_json, "trace" in keywords
+        partial(_backend(agent).train, env, parse_options(options), **keywords),
+        as_json,
+        "trace" in keywords,
     )
 
 
@@ -57,6 +67,7 @@ def resume(
     /,
     *,
     steps: int | None = None,
+    agent: AgentFlag = None,
     as_json: JsonFlag = False,
     where: WhereFlags = None,
 ) -> None:
@@ -65,7 +76,7 @@ def resume(
     Args:
         steps: A new budget, which counts the steps already taken.
     """
-    _learn(partial(api.resume, run_dir, steps=steps, **given(where)), as_json)
+    _learn(partial(_backend(agent).resume, run_dir, steps=steps, **given(where)), as_json)
 
 
 def evaluate(
@@ -76,6 +87,7 @@ def evaluate(
     episodes: int | None = None,
     env: str | None = None,
     seed: int | None = None,
+    agent: AgentFlag = None,
     as_json: JsonFlag = False,
     where: WhereFlags = None,
 ) -> None:
@@ -87,7 +99,7 @@ def evaluate(
         seed: Picks the episodes. Default: the run's seed.
     """
     keywords: dict[str, Any] = {"env": env, "episodes": episodes, "seed": seed} | given(where)
-    score = api.evaluate(run_dir, parse_options(options), **keywords)
+    score = _backend(agent).evaluate(run_dir, parse_options(options), **keywords)
     _print(score if as_json else report.score_lines(score))
 
 
@@ -125,12 +137,16 @@ def solve(
 
 
 def export(run_dir: RunDir, /, *, out: OutDir = None) -> None:
-    """Write a run's table of values and its policy as CSV files.
+    """Write a run's table of values and its policy as CSV files; of a live run, its decisions.
 
     Args:
         out: Where to write them. Default: the run's folder.
     """
-    _print(map(str, exports.export_policy(api.load_policy(run_dir), out or run_dir)))
+    _print(map(str, exports.export_run(api.load_run(run_dir), out or run_dir)))
+
+
+def _backend(agent: str | None) -> Any:
+    return Remote(agent) if agent else api
 
 
 def _learn(work: Callable[..., Run], as_json: bool, tracing: bool = False) -> None:

@@ -27,6 +27,8 @@ class Share(NamedTuple):
     number: int
     copies: int
     seed: int
+    steps: int
+    """How many the run has learned from already."""
 
 
 Opener = Callable[[Share, ExitStack], loop.Environment]
@@ -91,7 +93,7 @@ class Crew:
             # Far apart, since copy i of a Gymnasium session takes its session's seed plus i.
             key = [2, number, steps] if steps else [2, number]
             seed = np.random.SeedSequence(settings.seed, spawn_key=key).generate_state(1)[0] >> 1
-            shares.append(Share(number, copies, int(seed)))
+            shares.append(Share(number, copies, int(seed), steps))
         return shares
 
     def _drive(self, name: str, opener: Opener, shares: Sequence[Share]) -> None:

@@ -11,6 +11,7 @@ from agent_service.algorithms import Algorithm, find_algorithm
 from agent_service.features.inputs import Inputs
 from agent_service.memory import check_bytes
 from agent_service.problem import Problem
+from agent_service.schedules import boldness
 from agent_service.settings import Plan, Settings
 from stepwire.description import Description
 from stepwire.errors import InvalidInputError
@@ -49,7 +50,7 @@ def complete(settings: Settings, problem: Problem, services: int = 1, warm: bool
         "copies": copies,
         "sessions": sessions,
         "lambda_": _lambda(settings, problem, features, algorithm.plans),
-        **_exploration(settings, features, algorithm.plans, warm),
+        **_exploration(settings, features, algorithm.plans, steps, warm),
     }
     return Plan.parse(settings.model_dump() | derived, "setting")
 
@@ -178,14 +179,17 @@ def _batch(
     return copies, sessions
 
 
-def _exploration(settings: Settings, features: str, plans: bool, warm: bool) -> dict[str, Any]:
+def _exploration(
+    settings: Settings, features: str, plans: bool, steps: int, warm: bool
+) -> dict[str, Any]:
     heated = settings.temperature or settings.final_temperature
     kind = settings.exploration or ("softmax" if heated else "epsilon-greedy")
     if kind == "softmax":
         name, other, usual = "temperature", "epsilon", (1.0, 0.1)
     else:
         name, other = "epsilon", "temperature"
-        usual = (0.2, 0.0) if plans and features in ("tiles", "linear") else (0.5, 0.02)
+        replays = plans and features in ("tiles", "linear")
+        usual = (round(0.2 * boldness(steps), 3), 0.0) if replays else (0.5, 0.02)
         usual = (0.05, 0.0) if warm else usual
     if getattr(settings, other) is not None or getattr(settings, f"final_{other}") is not None:
         raise InvalidInputError(f"{kind} exploration has no {other}")

@@ -29,7 +29,7 @@ class EpsilonGreedy(Exploration):
     """Any allowed action with chance epsilon, and otherwise a best one. Ties break at random."""
 
     def chances(self, table: Floats) -> Floats:
-        return _epsilon_chances(table, self.schedule.now())
+        return epsilon_chances(table, self.schedule.now())
 
     def choose(self, values: ActionValues) -> Integers:
         """Draws as `chances` says, without the cost of working them out."""
@@ -90,7 +90,7 @@ _ALLOWED = -np.finfo(float).max
 
 
 @kernel
-def _epsilon_chances(table: Floats, epsilon: float) -> Floats:
+def epsilon_chances(table: Floats, epsilon: float) -> Floats:
     chances = np.empty(table.shape)
     for row in range(len(table)):
         best = largest(table, row)

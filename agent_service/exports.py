@@ -7,11 +7,22 @@ import numpy as np
 from agent_service.exact.solution import Solution
 from agent_service.features import Table
 from agent_service.policy import Policy
+from agent_service.runs import Run
+from agent_service.sources import LIVE
 from agent_service.state_tables import Names, write_numbers, write_policy
 from stepwire.errors import InvalidInputError
 
 
-def export_policy(policy: Policy, folder: Path) -> list[Path]:
+def export_run(run: Run, folder: Path) -> list[Path]:
+    if run.environment != LIVE:
+        return _export_policy(run.policy, folder)
+    from agent_service.live.source import export_decisions  # Polars is slow to import
+
+    export_decisions(run, *(paths := _fresh(folder, "decisions.csv")))
+    return paths
+
+
+def _export_policy(policy: Policy, folder: Path) -> list[Path]:
     table, names = policy.features, policy.problem.names(policy.features.size)
     if not isinstance(table, Table):
         raise InvalidInputError("only a table can be exported; other weights are in checkpoint.npz")

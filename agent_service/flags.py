@@ -12,6 +12,12 @@ from stepwire.validation import Fields
 
 RunDir = Annotated[Path, Parameter(help="The folder that `train` saved.")]
 Env = Annotated[str, Parameter(help="The environment's name; `stepwire list` shows them.")]
+AgentFlag = Annotated[
+    str | None,
+    Parameter(
+        metavar="HOST:PORT", help="Have this agent service do it. Runs are then named, not paths."
+    ),
+]
 OutDir = Annotated[Path | None, Parameter(metavar="DIR")]
 
 

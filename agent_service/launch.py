@@ -15,7 +15,7 @@ from agent_service.problem import check_same_spaces
 from agent_service.rehearsal import rehearse
 from agent_service.runs import Run, claim_folder
 from agent_service.settings import Settings
-from agent_service.sources import Source
+from agent_service.sources import LIVE, Source
 from agent_service.step import RECORDED
 from agent_service.storage import StorageError, reading
 from agent_service.training import Training, Watcher, points_of
@@ -58,7 +58,7 @@ def prepare(
     place = {key: value for key in PLACE_FIELDS if (value := getattr(source.place, key))}
     run = Run(path, source.name, options, plan, problem.description, place, order.files)
     run.scoring_episodes = order.episodes
-    if order.start_from or order.recorded:
+    if order.start_from or order.recorded or source.name == LIVE:
         checkpoints.write(path, training.snapshot())
     run.create()
     return run
@@ -67,10 +67,10 @@ def prepare(
 def carry_out(run: Run, source: Source, watchers: Sequence[Watcher] = ()) -> None:
     """Learn until the budget is spent, and score the policy. However that ends, save it."""
     training = Training(run.problem, run.settings, run.files, watchers)
-    if checkpoints.exists(run.path):
+    if checkpoints.version(run.path):
         with checkpoints.opened(run.path) as arrays:
             if "books" not in arrays:
-                raise NotReadyError(f"{run.path} diverged; start a new run --from it")
+                raise NotReadyError(f"{run.path} holds only a policy; start a new run --from it")
             training.restore(arrays)
     if run.description.device:
         rehearse(run)

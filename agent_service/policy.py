@@ -31,8 +31,7 @@ class Policy:
         given = "chances" in arrays
         self.values = Values(self.features, 1 if given else actions)
         self.chances = np.zeros((self.features.size, actions)) if given else None
-        own = {"weights": self.values.weights, "chances": self.chances} | self.features.arrays()
-        load_all({name: array for name, array in own.items() if array is not None}, arrays)
+        load_all(self.arrays(), arrays)
         self.features.loaded()
         self.temperature = settings.policy_temperature or 0.0
         self._stream = new_stream(settings.seed)
@@ -41,6 +40,10 @@ class Policy:
     def weights(self) -> Floats:
         """Indexed [feature, action]. For a table, this is Q[state, action]."""
         return self.values.weights
+
+    def arrays(self) -> dict[str, Array]:
+        given = {} if self.chances is None else {"chances": self.chances}
+        return {"weights": self.weights} | given | self.features.arrays()
 
     def __call__(self, observation: Any, mask: Any = None, steps_left: int | None = None) -> Any:
         """The action for one observation, both as Gymnasium has them.

@@ -2,12 +2,14 @@
 
 import math
 import time
+from collections.abc import Sequence
 from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from agent_service.report import describe_plan, quantity
+from agent_service.settings import Plan
 from agent_service.step import Step
 from agent_service.training import Training
 
@@ -33,30 +35,32 @@ class Display:
         self._due: float | None = None
 
     def __call__(self, training: Training, step: Step) -> None:
-        now, curve = time.monotonic(), training.curve
+        if self._due is None or training.done() or time.monotonic() >= self._due:
+            self.show(
+                training.settings, training.curve.steps, training.seconds, training.curve.points
+            )
+
+    def show(
+        self, settings: Plan, steps: int, seconds: float, points: Sequence[Sequence[float]]
+    ) -> None:
+        now = time.monotonic()
         if self._due is None:
-            self._console.print(describe_plan(training.settings))
+            self._console.print(describe_plan(settings))
             if not self._bar.disable:
                 self._bar.start()
-        elif training.done():
+        elif steps >= settings.steps:
             self._stop()
-        elif now < self._due:
+        elif now < self._due or not seconds:
             return
         else:
-            text = f"{quantity(curve.steps)} steps, {quantity(curve.steps / training.seconds)}/s"
-            returns = (
-                p.mean_return for p in reversed(curve.points) if math.isfinite(p.mean_return)
-            )
+            text = f"{quantity(steps)} steps, {quantity(steps / seconds)}/s"
+            returns = (point[2] for point in reversed(points) if math.isfinite(point[2]))
             if (latest := next(returns, None)) is not None:
                 text += f", return {latest:.4g}"
             if self._bar.disable:
-                self._console.print(f"{curve.steps / training.settings.steps:4.0%}  {text}")
+                self._console.print(f"{steps / settings.steps:4.0%}  {text}")
             self._bar.update(
-                self._task,
-                description=text,
-                completed=curve.steps,
-                total=training.settings.steps,
-                refresh=True,
+                self._task, description=text, completed=steps, total=settings.steps, refresh=True
             )
         self._due = now + (_LINE_SECONDS if self._bar.disable else _BAR_SECONDS)
 

@@ -59,11 +59,14 @@ def score_lines(score: Mapping[str, Any]) -> Iterator[str]:
     elif "episodes" in score:
         mean = _estimate(score["mean_return"], score["interval"])
         yield f"score    mean return {mean} over {score['episodes']:,} episodes"
-        if not math.isclose(score["score"], score["mean_return"]):
+        if "score" in score and not math.isclose(score["score"], score["mean_return"]):
             own = _estimate(score["score"], score["score_interval"])
             yield f"         {_MEASURES[score['objective']]} {own}"
-        if score["cut_short"]:
+        if score.get("cut_short"):
             yield f"         {score['cut_short']:,} had not ended, and were cut short"
+    if held := score.get("baseline"):
+        mean = _estimate(held["mean_return"], held["interval"])
+        yield f"baseline mean return {mean} over {held['episodes']:,} episodes"
     if "optimal_value" in score:
         value, best = score["exact_value"], score["optimal_value"]
         if value is None:

@@ -1,5 +1,6 @@
 """Settings that change as a run goes on."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -22,3 +23,8 @@ class Schedule:
         if self.exponential and self.first:
             return self.first * max(self.last / self.first, 1e-4) ** progress
         return self.first + (self.last - self.first) * progress
+
+
+def boldness(steps: int) -> float:
+    """A long run can afford smaller steps and less exploring, and ends more precise for it."""
+    return min(max(math.sqrt(200_000 / steps), 0.25), 1.0)

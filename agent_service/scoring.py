@@ -98,7 +98,15 @@ def score(
 
 def interval(samples: Floats) -> list[float] | None:
     """Student's 95% interval of the mean. One sample has none."""
-    if len(samples) < 2:
+    mean = samples.mean()
+    around_zero = interval_of(len(samples), 0.0, np.square(samples - mean).sum())
+    return around_zero and [mean + end for end in around_zero]
+
+
+def interval_of(count: float, total: float, squares: float) -> list[float] | None:
+    """The same, from the samples' count, their sum, and the sum of their squares."""
+    if count < 2:
         return None
-    half = stdtrit(len(samples) - 1, 0.975) * samples.std(ddof=1) / math.sqrt(len(samples))
-    return [samples.mean() - half, samples.mean() + half]
+    variance = max(squares - total**2 / count, 0) / (count - 1)
+    half = stdtrit(count - 1, 0.975) * math.sqrt(variance / count)
+    return [total / count - half, total / count + half]

@@ -26,9 +26,10 @@ from stepwire.errors import DeadlineError, InvalidInputError, UnreachableError
 
 _TRIAL_EPISODES = 2000
 _TRIAL_TEMPERATURES = 0.015, 0.06  # as shares of the span of the rewards
+LOG, LIVE = "ads-log", "live"
 UNSERVED = {
-    "ads-log": "agent_service.logs.source:LogSource",
-    "live": "agent_service.live.source:LiveSource",
+    LOG: "agent_service.logs.source:LogSource",
+    LIVE: "agent_service.live.source:LiveSource",
 }
 
 
@@ -78,7 +79,7 @@ class ServedSource(Source):
     ) -> tuple[dict[str, Any], Problem]:
         """A horizon becomes the environment's time limit."""
         service = self.replicas.first()
-        options = service.read_files(self.name, options)
+        options = service.read_files(self.name, options) if self.place.reads_files else {**options}
         problem = Problem.of(service.describe(self.name, options), goal, levels)
         if problem.horizon and problem.horizon != problem.description.time_limit:
             options["time_limit"] = problem.horizon

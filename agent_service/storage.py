@@ -45,12 +45,12 @@ def reading(path: Path, advice: str = "") -> Iterator[None]:
 
 
 @contextmanager
-def holding(folder: Path) -> Iterator[None]:
+def holding(folder: Path, wait: bool = False) -> Iterator[None]:
     """Be the folder's only writer. The lock ends with the process, however that ends."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
             raise NotReadyError(f"{folder} is in use by another process") from None
         yield

@@ -14,6 +14,7 @@ def serve(
     *environments: Annotated[str, Parameter(name="NAME=module:factory")],
     listen: Annotated[str | None, Parameter(metavar="HOST:PORT")] = None,
     dial: Annotated[str | None, Parameter(metavar="HOST:PORT")] = None,
+    metrics: Annotated[str | None, Parameter(metavar="HOST:PORT")] = None,
     max_sessions: Annotated[int, Parameter(validator=validators.Number(gte=1))] = MAX_SESSIONS,
 ) -> None:
     """Serve the built-in environments, Gymnasium's, and your own.
@@ -23,6 +24,7 @@ def serve(
             Or NAME=dm_env_rpc://HOST:PORT?SETTING=VALUE, for a world on a dm_env_rpc server.
         listen: Where to listen. Port 0 picks a free port. Default: 127.0.0.1:50051.
         dial: Connect out to `stepwire train --await-device`. It then listens only if told where.
+        metrics: Serve Prometheus metrics here.
         max_sessions: The most sessions open at once.
     """
     factories = {}
@@ -33,7 +35,7 @@ def serve(
         if name in factories:
             raise InvalidInputError(f"two environments are named {name!r}")
         factories[name] = _factory(target)
-    server.serve(factories, listen, max_sessions, dial=dial)
+    server.serve(factories, listen, max_sessions, dial=dial, metrics=metrics)
 
 
 def _factory(target: str) -> Any:

@@ -1,8 +1,9 @@
 """The environment service on a port, or dialling out."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from importlib.util import find_spec
 from typing import Self
 
@@ -65,12 +66,14 @@ def serve(
     max_sessions: int = MAX_SESSIONS,
     *,
     dial: str | None = None,
+    metrics: str | None = None,
     security: Security | None = None,
 ) -> None:
     """Serve the built-in environments and your own, until Ctrl-C or SIGTERM.
 
     `environments` maps a name to a callable that returns a `gymnasium.Env` or `VectorEnv`. With
     `dial`, the service connects out to a learner, and listens only if `listen` is given too.
+    `metrics` is a HOST:PORT for Prometheus.
     """
     process.run_as_service()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -81,9 +84,23 @@ def serve(
         else:
             service = Service(environments or {}, max_sessions)
             stack.callback(service.close)
+        if metrics:
+            stack.callback(_serve_metrics(service, metrics, security))
         if dial:
             dialer = Dialer(service, dial, security)
             stack.callback(dialer.stop)
             log.info("dialling %s", dial)
             dialer.run()
         threading.Event().wait()
+
+
+def _serve_metrics(service: Service, address: str, security: Security | None) -> Callable[[], None]:
+    from prometheus_client import make_asgi_app  # the web stack is slow to import
+
+    from env_service.metrics import collect
+    from stepwire.web import WebServer, metrics_registry
+
+    web = WebServer(address, security)
+    web.start(make_asgi_app(metrics_registry(partial(collect, service))))
+    log.info("metrics at %s://%s/metrics", web.scheme, web.address)
+    return web.stop

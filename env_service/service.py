@@ -1,5 +1,6 @@
 """The calls of environment.proto, apart from how their messages travel."""
 
+from collections import Counter
 from collections.abc import Generator, Iterator, Mapping
 from functools import partial
 from itertools import chain
@@ -12,7 +13,7 @@ from env_service.registry import Registry
 from env_service.session import Session
 from env_service.sessions import MAX_SESSIONS, Sessions
 from env_service.world import World
-from stepwire.errors import NotReadyError, StepwireError
+from stepwire.errors import EnvironmentFailedError, NotReadyError, StepwireError
 from stepwire.files import File
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import read_batch
@@ -27,6 +28,7 @@ class Service:
     def __init__(self, custom: Mapping[str, Factory], max_sessions: int = MAX_SESSIONS) -> None:
         self.sessions = Sessions(max_sessions)
         self.registry = Registry(custom, self.sessions.check_free)
+        self.steps, self.failures = Counter[str](), Counter[str]()
         self._orders = {name: Orders() for name in custom}
 
     def call(self, kind: str, request: Any) -> Iterator[Any]:
@@ -88,7 +90,7 @@ class Service:
         create = partial(self._create, first) if first.HasField("open") else None
         with self.sessions.attached(first.session_id, create) as session:
             for request in chain([first], requests):
-                response = session.answer(request)
+                response = self._answer(session, request)
                 if session.closed:
                     break
                 yield response
@@ -103,6 +105,16 @@ class Service:
     def close(self) -> None:
         self.stop_devices()  # first, since closing a session waits for its step
         self.sessions.close()
+
+    def _answer(self, session: Session, request: pb.SessionRequest) -> pb.SessionResponse:
+        before = session.steps
+        try:
+            return session.answer(request)
+        except EnvironmentFailedError:
+            self.failures[session.name] += 1
+            raise
+        finally:
+            self.steps[session.name] += session.steps - before
 
     def _create(self, request: pb.SessionRequest) -> Session:
         if request.sequence != 1:

@@ -8,36 +8,33 @@ from env_service.service import Service
 from stepwire.listener import StreamLimit
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.v1.environment_pb2_grpc import EnvironmentServiceServicer
-from stepwire.wire.status import as_status
+from stepwire.wire.status import answering, as_status
 
 
 class Servicer(EnvironmentServiceServicer):
     def __init__(self, service: Service, streams: StreamLimit) -> None:
         self._service, self._streams = service, streams
 
-    def ListEnvironments(
-        self, request: pb.ListEnvironmentsRequest, context: grpc.ServicerContext
-    ) -> pb.ListEnvironmentsResponse:
-        with as_status(context):
-            return self._service.list(request)
+    @answering
+    def ListEnvironments(self, request: pb.ListEnvironmentsRequest) -> pb.ListEnvironmentsResponse:
+        return self._service.list(request)
 
+    @answering
     def DescribeEnvironment(
-        self, request: pb.DescribeEnvironmentRequest, context: grpc.ServicerContext
+        self, request: pb.DescribeEnvironmentRequest
     ) -> pb.DescribeEnvironmentResponse:
-        with as_status(context):
+        with self._streams:  # building a large world is slow
             return self._service.describe(request)
+
+    @answering
+    def Operate(self, request: pb.OperateRequest) -> pb.OperateResponse:
+        return self._service.operate(request)
 
     def GetModel(
         self, request: pb.GetModelRequest, context: grpc.ServicerContext
     ) -> Iterator[pb.GetModelResponse]:
-        with as_status(context):
+        with as_status(context), self._streams:
             yield from self._service.model(request)
-
-    def Operate(
-        self, request: pb.OperateRequest, context: grpc.ServicerContext
-    ) -> pb.OperateResponse:
-        with as_status(context):
-            return self._service.operate(request)
 
     def Session(
         self, requests: Iterator[pb.SessionRequest], context: grpc.ServicerContext

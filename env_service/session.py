@@ -32,7 +32,7 @@ class Session:
             modes = self.description.render_modes
             raise InvalidInputError(unknown("render mode", request.render_mode, modes))
         self.lease_seconds = min(request.lease_seconds, limits.LEASE_SECONDS)
-        self.closed = False
+        self.closed, self.steps = False, 0
         self._world, self._count, self._orders = world, request.copies, orders
         self._render_mode = request.render_mode
         self._started = False
@@ -99,6 +99,7 @@ class Session:
         if command == "step":
             layout = self.description.actions
             actions = read_batch(request.step.actions, layout, self._count, bounded=True)
+            self.steps += self._count
             return lambda: write_outcome(response.outcome, self._copies.step(actions))
         if not self._render_mode:
             raise NotReadyError("the session was opened with no render mode")

@@ -18,6 +18,11 @@ COMMANDS = {
     "show": ("agent_service.pictures.command:show", "Draw a run, or play against it."),
     "export": ("agent_service.commands:export", "Write a run's table and policy as CSV."),
     "serve": ("env_service.commands:serve", "Serve the built-in environments, and your own."),
+    "agent": ("agent_service.server.command:agent", "Keep runs, serve policies, and show a page."),
+    "runs": (
+        "agent_service.run_commands:runs",
+        "List, watch, stop, delete or fetch an agent's runs.",
+    ),
     "check": ("stepwire.conformance.command:check", "Test a server against the contract."),
     "operate": ("stepwire.operating:operate", "Stop, override or release a real device."),
     "list": ("stepwire.listing:list_environments", "List environments, or describe one."),

@@ -1,5 +1,6 @@
 """A user's file as the client read it. Services see contents, never paths."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -59,3 +60,14 @@ class File:
     def error(self, cause: str, line: int | None = None) -> InvalidInputError:
         place = self.name if line is None else f"{self.name}, line {line}"
         return InvalidInputError(f"{place}: {cause}")
+
+
+def read_with_companions(options: Mapping[str, Any], files: set[str]) -> dict[str, Any]:
+    """Read the options that are `files`, and any others of those that a YAML one names."""
+    paths = {k: v for k, v in options.items() if k in files and not isinstance(v, File | None)}
+    read = {key: File.read(str(path)) for key, path in paths.items()}
+    for key, path in paths.items():
+        named = read[key].mapping() if read[key].is_yaml() else {}
+        for other in named.keys() & files - paths.keys():
+            read[other] = File.read(Path(path).expanduser().parent / str(named[other]))
+    return {**options, **read}

@@ -10,9 +10,11 @@ from rich.table import Table
 
 from stepwire.client.service import Options, Service
 from stepwire.flags import AtFlag, JsonFlag, SetFlag, parse_options
+from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.values import decode_value
 
-_LOG = "ads-log"  # which the learner reads for itself, and no service offers
+UNSERVED = {"ads-log": "agent_service.logs.options", "live": "agent_service.live.options"}
+"""What the learner reads for itself, and no service offers."""
 
 
 def list_environments(
@@ -20,22 +22,24 @@ def list_environments(
 ) -> None:
     """List the environments that a service offers, or describe one with its options."""
     with Service.connect(at, in_process=not at) as service:
-        if env == _LOG:
-            facts = _describe_log()
+        if env in UNSERVED:
+            facts = describe_unserved(env)
         else:
             facts = _describe(service, env, parse_options(options)) if env else _overview(service)
     if not (env or at):
-        log = {"name": _LOG, "summary": _describe_log()["summary"], "built_in": True}
-        facts["environments"].insert(
-            sum(":" not in each["name"] for each in facts["environments"]), log
-        )
+        listed = facts["environments"]
+        own = [
+            {"name": k, "summary": describe_unserved(k)["summary"], "built_in": True}
+            for k in UNSERVED
+        ]
+        facts["environments"] = sorted(listed + own, key=lambda each: ":" in each["name"])
     if as_json:
         print(json.dumps(facts))
     elif env:
         listed = facts.pop("options")
         _print_table((key.replace("_", " "), value) for key, value in facts.items())
         print("\noptions (--set KEY=VALUE):" if listed else "\nno options")
-        _print_table(option.values() for option in listed)
+        _print_table((each["name"], each["default"], each["help"]) for each in listed)
     else:
         _print_table((each["name"], each["summary"]) for each in facts["environments"])
 
@@ -60,20 +64,29 @@ def _describe(service: Service, name: str, options: Options) -> dict[str, Any]:
         "discount": description.discount,
         "time_limit": description.time_limit or None,
         "most_copies": description.widest_batch,
-        "options": [
-            {"name": each.name, "default": decode_value(each.default_value), "help": each.help}
-            for each in listing.options
-        ],
+        "options": options_of(listing),
     }
 
 
-def _describe_log() -> dict[str, Any]:
-    module = import_module("agent_service.logs.options")
+def options_of(listing: pb.Listing) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": it.name,
+            "default": decode_value(it.default_value),
+            "help": it.help,
+            "is_file": it.is_file,
+        }
+        for it in listing.options
+    ]
+
+
+def describe_unserved(env: str) -> dict[str, Any]:
+    module = import_module(UNSERVED[env])
     options = [
         {"name": name, "default": None if it.is_required() else it.default, "help": it.description}
-        for name, it in module.LogOptions.model_fields.items()
+        for name, it in module.Options.model_fields.items()
     ]
-    return {"name": _LOG, "summary": module.SUMMARY, "options": options}
+    return {"name": env, "summary": module.SUMMARY, "options": options}
 
 
 def _print_table(rows: Iterable[Iterable[Any]]) -> None:

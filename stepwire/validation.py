@@ -39,6 +39,8 @@ def explain(error: BaseException | None, kind: str) -> str:
     cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if not problem["loc"]:
         return cause
+    if problem["type"] == "dataclass_type":
+        cause = "should be a file's contents, which the client reads, and not its path"
     if problem["type"] == "missing":
         return f"{kind} {problem['loc'][0]} is missing"
     return f"{kind} {problem['loc'][0]}={problem['input']!r:.100}: {cause}"

@@ -37,10 +37,10 @@ def started(*arguments, **keywords):
 
 
 @contextmanager
-def serving(*arguments, listen="127.0.0.1:0", **keywords):
+def serving(*arguments, listen="127.0.0.1:0", command="serve", **keywords):
     with (
         tempfile.NamedTemporaryFile() as log,
-        started("serve", *arguments, "--listen", listen, stderr=log, **keywords) as process,
+        started(command, *arguments, "--listen", listen, stderr=log, **keywords) as process,
     ):
         process.log = Path(log.name).read_text
         wait_until(lambda: "listening on" in process.log() or process.poll() is not None)
@@ -60,3 +60,11 @@ def wait_until(condition, seconds=60):
 def free_address():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+@contextmanager
+def agent_process(*arguments, listen="127.0.0.1:0", **keywords):
+    flags = "--http", "127.0.0.1:0", "--data", "data", *arguments
+    with serving(*flags, listen=listen, command="agent", **keywords) as process:
+        process.page = process.log().partition("the page is at ")[2].split()[0]
+        yield process

@@ -7,6 +7,7 @@ from agent_service.algorithms.base import Algorithm
 from agent_service.algorithms.experience import BROKEN, FINAL, Experience, Rows
 from agent_service.checkpoints import Arrays
 from agent_service.features.base import feature, width
+from agent_service.schedules import boldness
 from agent_service.step import RECORDED, States, Step
 from agent_service.weights import fill_values
 from stepwire.arrays import Array, Flags, Floats
@@ -95,7 +96,9 @@ class Replay(Algorithm):
 
     def _replay(self, kept: Experience, stretches: int) -> None:
         values = self.values
-        default = (0.2 - 0.18 * self.progress) / values.features.energy
+        default = (
+            boldness(self.settings.steps) * (0.2 - 0.18 * self.progress) / values.features.energy
+        )
         alpha = values.alpha.now() if values.alpha else default
         rule = alpha, self.problem.discount, self.settings.lambda_
         ring = kept.rows, kept.masks, kept.span, kept.written

@@ -20,7 +20,7 @@ MAX_ACTIONS, MAX_FEATURES = 10_000, 1000
 
 _COMMONEST = 50  # values of a category that get a feature of their own
 _NOT_FEATURES = re.compile(
-    r"(unnamed:?_?\d*|index|.*timestamp|time|date|datetime|(.*_)?id|baseline)"
+    r"(unnamed:?_?\d*|index|.*timestamp|time|date|datetime|(.*_)?id|baseline|allowed)"
 )
 _MISSING = "na", "n/a", "nan", "null", "none"
 _GOLDEN = np.uint32(0x9E3779B9)
@@ -97,14 +97,29 @@ class Encoding(Fields):
         )
 
     def decisions(self, table: LogTable, holdout: float, *, held_out: bool) -> Iterator[Decisions]:
-        for whole in table.batches([*REQUIRED, *self.numbers, *self.categories]):
+        masked = ["allowed"] if "allowed" in table.columns else []
+        for whole in table.batches([*REQUIRED, *self.numbers, *self.categories, *masked]):
             if len(batch := whole.filter(is_held_out(whole, holdout) == held_out)):
                 actions = _places(table, batch, "action", self.actions)
                 if actions.has_nulls():
                     cause = "is not one of the policy's actions"
                     raise table.error(batch, actions.is_null(), "action", cause)
                 chosen = actions.to_numpy().astype(index_type(len(self.actions)))
-                yield Decisions([self._observations(table, batch)], chosen, *_rewards(table, batch))
+                masks = self._masks(table, batch, chosen) if masked else None
+                yield Decisions(
+                    [self._observations(table, batch)], chosen, *_rewards(table, batch), masks
+                )
+
+    def _masks(self, table: LogTable, batch: pl.DataFrame, chosen: Array) -> Flags:
+        """A cell lists the actions that could be taken, with spaces between. Empty means all."""
+        listed = table.text("allowed").str.split(" ").list
+        flags = (listed.contains(name).fill_null(True).alias(name) for name in self.actions)
+        masks = batch.select(flags).to_numpy(order="c", writable=True)
+        if not (taken := masks[np.arange(len(batch)), chosen]).all():
+            raise table.error(
+                batch, pl.Series(~taken), "allowed", "lacks the action that was taken"
+            )
+        return masks
 
     def _observations(self, table: LogTable, batch: pl.DataFrame) -> Array:
         columns = np.zeros((self.width, len(batch)), np.float32)

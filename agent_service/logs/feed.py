@@ -1,14 +1,18 @@
 """Decisions that were made elsewhere, as one more environment behind the loop."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from agent_service.problem import Problem
+from agent_service.settings import Settings
 from agent_service.step import States
 from stepwire.arrays import Array, Batch, Flags, Floats, Integers
 from stepwire.lookup import Lookup
 from stepwire.outcome import INTERRUPTED, TERMINATED, Endings
+
+_COPIES = 256
 
 
 class Decisions(NamedTuple):
@@ -19,14 +23,12 @@ class Decisions(NamedTuple):
     masks: Flags | None = None
 
     def rows(self, picked: Array | slice) -> "Decisions":
-        masks = None if self.masks is None else self.masks[picked]
-        columns = (column[picked] for column in (self.actions, self.rewards, self.propensities))
         return Decisions(
-            [x[picked] for x in self.observations],
-            next(columns),
-            next(columns),
-            next(columns),
-            masks,
+            [array[picked] for array in self.observations],
+            self.actions[picked],
+            self.rewards[picked],
+            self.propensities[picked],
+            None if self.masks is None else self.masks[picked],
         )
 
 
@@ -61,3 +63,11 @@ class LoggedFeed:
 
     def rget(self) -> Lookup:
         return Lookup(self._now.rewards)
+
+
+def for_logged_steps(given: Settings, problem: Problem, steps: int) -> Settings:
+    """The bandits' exact regression gets all that a linear model can from one pass over a log."""
+    usual: dict[str, Any] = {"steps": steps, "copies": _COPIES}
+    if not (given.features or given.alpha or given.trace):
+        usual["algorithm"] = "q-learning" if problem.observations.leaves[0].counted else "ucb"
+    return Settings.parse(usual | given.model_dump(exclude_unset=True) | {"sessions": 1}, "setting")

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from stepwire.validation import Fields
 
@@ -17,7 +17,7 @@ SPELLINGS = {
 """Other names for the three columns that every log needs."""
 
 
-class LogOptions(Fields):
+class Options(Fields):
     log: Annotated[str, BeforeValidator(str)]
     """A CSV or Parquet file with the columns action, reward and propensity, and features."""
     features: str | None = None

@@ -14,8 +14,8 @@ from agent_service.algorithms.bayesian import Bayesian
 from agent_service.crew import Opener, Share
 from agent_service.logs.encoding import Encoding
 from agent_service.logs.estimates import Tally
-from agent_service.logs.feed import Decisions, LoggedFeed
-from agent_service.logs.options import LogOptions
+from agent_service.logs.feed import Decisions, LoggedFeed, for_logged_steps
+from agent_service.logs.options import Options as LogOptions
 from agent_service.logs.table import LogTable
 from agent_service.problem import Problem
 from agent_service.runs import Run
@@ -25,7 +25,6 @@ from agent_service.step import States
 from stepwire.client.service import Options
 from stepwire.errors import InvalidInputError
 
-_COPIES = 256
 _FLATTERED = "none: the policy learned from some of these rows, so its estimates flatter it"
 _MOST_VALUES = 1 << 22  # action values worked out at a time
 
@@ -47,19 +46,13 @@ class LogSource(Source):
         )
 
     def plan_for(self, options: Options, problem: Problem, given: Settings) -> tuple[Settings, int]:
-        """One pass of the bandits' exact regression gets all that a linear model can from a log."""
         if not (rows := options["encoding"]["training_rows"]):
             raise InvalidInputError("no rows are left to learn from: lower holdout")
-        usual = {"steps": rows, "copies": _COPIES}
-        if not (given.features or given.alpha or given.trace):
-            usual["algorithm"] = "ucb"
-        return Settings.parse(
-            usual | given.model_dump(exclude_unset=True) | {"sessions": 1}, "setting"
-        ), 1
+        return for_logged_steps(given, problem, rows), 1
 
     def openers(self, run: Run) -> dict[str, Opener]:
         def open_log(share: Share, _: ExitStack) -> LoggedFeed:
-            return LoggedFeed(partial(next, _round_and_round(run)), share.copies)
+            return LoggedFeed(partial(next, _round_and_round(run, share.steps)), share.copies)
 
         return {"the log": open_log}
 
@@ -102,9 +95,9 @@ def _decisions(options: Options, *, held_out: bool) -> Iterator[Decisions]:
     return encoding.decisions(LogTable(given.log), given.holdout, held_out=held_out)
 
 
-def _round_and_round(run: Run) -> Iterator[Decisions]:
+def _round_and_round(run: Run, steps: int) -> Iterator[Decisions]:
     """The rows from where the run left off, and from the top again if its budget is longer."""
-    skip = run.steps % run.options["encoding"]["training_rows"]
+    skip = steps % run.options["encoding"]["training_rows"]
     while True:
         batch = None
         for batch in _decisions(run.options, held_out=False):
@@ -116,8 +109,13 @@ def _round_and_round(run: Run) -> Iterator[Decisions]:
 
 def _tally(run: Run, batch: Decisions, learned: Tally, uniform: Tally) -> None:
     """The reward model is the run's own values, which never saw these rows."""
-    states, taken = States(batch.observations), (np.arange(len(batch.actions)), batch.actions)
+    states, taken = (
+        States(batch.observations, batch.masks),
+        (np.arange(len(batch.actions)), batch.actions),
+    )
     predicted = run.policy.action_values(states).full()
+    allowed = np.isfinite(predicted)
+    predicted = np.where(allowed, predicted, 0)
     if run.description.reward_levels:
         built_in = ":" not in run.settings.algorithm
         odds = built_in and issubclass(find_algorithm(run.settings.algorithm), Bayesian)
@@ -125,7 +123,7 @@ def _tally(run: Run, batch: Decisions, learned: Tally, uniform: Tally) -> None:
     chances = run.policy.probabilities(states).full()
     for tally, each in (
         (learned, chances),
-        (uniform, np.broadcast_to(1 / chances.shape[1], chances.shape)),
+        (uniform, allowed / allowed.sum(axis=1, keepdims=True)),
     ):
         expected = np.einsum("ij,ij->i", each, predicted)
         tally.add(batch.rewards, each[taken] / batch.propensities, predicted[taken], expected)

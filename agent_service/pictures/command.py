@@ -54,7 +54,7 @@ def _draw(run: Run, folder: Path, at: str | None, seed: int) -> Iterator[Path]:
     paths = folder / "episode.gif", folder / "paths.png"
     try:
         with Service.connect(at) as service:
-            film.save_film(film.frames(run, service, seed), *paths)
+            film.save_film(film.frames(run, service, seed), paths[0]).save(paths[1])
     except StepwireError as error:
         hint = f"; try --at {run.place['at'][0]}" if run.place.get("at") and not at else ""
         print(f"no animation: {error}{hint}", file=sys.stderr)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from PIL import Image
 
@@ -43,13 +44,13 @@ def frames(run: Run, service: Service, seed: int) -> Iterator[Array]:
                 return
 
 
-def save_film(pictures: Iterator[Array], film: Path, still: Path) -> None:
-    """The still is the last frame, which holds the whole of each path."""
+def save_film(pictures: Iterator[Array], film: Path | BinaryIO) -> Image.Image:
+    """Gives the last frame, which holds the whole of each path."""
     images = []
     for picture in pictures:
         last = Image.fromarray(picture)
         images.append(last.quantize(64, dither=Image.Dither.NONE))
-    last.save(still)
     pause = min(max(6000 // len(images), 50), 400)
     durations = [pause] * (len(images) - 1) + [1500]
-    images[0].save(film, save_all=True, append_images=images[1:], duration=durations, loop=0)
+    images[0].save(film, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0)
+    return last

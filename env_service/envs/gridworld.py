@@ -19,6 +19,7 @@ from stepwire.validation import Fields
 
 MOVES = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
 _STAY = len(MOVES)
+_MOST_RULED = 40  # cells along a side
 _COLOURS = {FREE: PAPER, START: FAINT, WALL: INK, GOAL: GREEN, WATER: BLUE, HOLE: RED, CLIFF: RED}
 
 
@@ -103,7 +104,11 @@ class Gridworld(FiniteWorld):
         canvas = Canvas(0, 0, *cells.shape[::-1])
         kinds = sum(kind * (cells == symbol) for kind, symbol in enumerate(_COLOURS))
         canvas.raster(list(_COLOURS.values()), np.asarray(kinds)[::-1])
-        canvas.disc((x + 0.5, len(cells) - y - 0.5), 0.3, AMBER, least=4)
+        height, width = cells.shape
+        for k in range(1, max(height, width)) if max(height, width) <= _MOST_RULED else ():
+            canvas.line([(k, 0), (k, height)], FAINT)
+            canvas.line([(0, k), (width, k)], FAINT)
+        canvas.disc((x + 0.5, height - y - 0.5), 0.3, AMBER, least=4)
         return canvas.pixels()
 
 

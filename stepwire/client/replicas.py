@@ -30,6 +30,8 @@ class Place:
     timeout: float = TIMEOUT_SECONDS
     patience: float = PATIENCE_SECONDS
     security: Security | None = None
+    reads_files: bool = True
+    """False where options come from a client, whose paths must not be opened."""
 
     def __post_init__(self) -> None:
         at = [self.at] if isinstance(self.at, str) else self.at or ()

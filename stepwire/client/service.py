@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,7 +14,7 @@ from stepwire.client.session import TIMEOUT_SECONDS, Session, breach
 from stepwire.client.transport import Transport
 from stepwire.description import Description
 from stepwire.errors import InvalidInputError
-from stepwire.files import File
+from stepwire.files import read_with_companions
 from stepwire.security import Security
 from stepwire.spaces import Layout
 from stepwire.v1 import environment_pb2 as pb
@@ -59,15 +58,7 @@ class Service:
     def read_files(self, name: str, options: Options) -> dict[str, Any]:
         """Replace the paths among `options` with the files' contents."""
         listed = [option for listing in self.listings(name) for option in listing.options]
-        files = {option.name for option in listed if option.is_file}
-        paths = {k: v for k, v in options.items() if k in files and not isinstance(v, File | None)}
-        read = {key: File.read(str(path)) for key, path in paths.items()}
-        for key, path in paths.items():
-            if read[key].is_yaml():
-                named = read[key].mapping()
-                for other in named.keys() & files - paths.keys():
-                    read[other] = File.read(Path(path).expanduser().parent / str(named[other]))
-        return {**options, **read}
+        return read_with_companions(options, {option.name for option in listed if option.is_file})
 
     def describe(self, name: str, options: Options) -> Description:
         request = pb.DescribeEnvironmentRequest(environment=_choice(name, options))

@@ -1,13 +1,17 @@
 """Errors as gRPC statuses, and back."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import grpc
 
 from stepwire.errors import DeadlineError, StepwireError, UnreachableError
 
 _LONGEST_MESSAGE = 600  # characters; gRPC may drop a status whose encoding passes 8 KiB
+
+Request = TypeVar("Request")
+Response = TypeVar("Response")
 
 
 @contextmanager
@@ -17,6 +21,21 @@ def as_status(context: grpc.ServicerContext) -> Iterator[None]:
         yield
     except StepwireError as error:
         context.abort(grpc.StatusCode[error.status], str(error)[:_LONGEST_MESSAGE])
+
+
+def answering(
+    handler: Callable[[Any, Request], Response],
+) -> Callable[[Any, Request, Any], Response]:
+    """A unary handler that needs no context, with its errors as statuses."""
+
+    def answer(self: Any, request: Request, context: grpc.ServicerContext) -> Response:
+        try:
+            return handler(self, request)
+        except StepwireError:
+            with as_status(context):
+                raise
+
+    return answer
 
 
 def as_error(code: grpc.StatusCode, details: str, address: str) -> StepwireError:

@@ -1,0 +1,171 @@
+"""The JSON that the page reads, and the orders that it gives."""
+
+import io
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from fastapi import APIRouter, Body, Query, Response
+from fastapi.responses import JSONResponse, StreamingResponse
+from pydantic import Base64Bytes, BaseModel
+
+from agent_service.algorithms import ALGORITHMS
+from agent_service.grids import MOVES, map_of
+from agent_service.pictures import film
+from agent_service.server.manager import Manager
+from agent_service.sources import LIVE, UNSERVED
+from stepwire.errors import NotReadyError, StepwireError
+from stepwire.files import File
+from stepwire.flags import parse_value
+from stepwire.listing import describe_unserved, options_of
+from stepwire.operating import CONTROLS, device_state
+
+_WIDEST_MAP = 160  # cells along a side; a larger map is sampled
+_LISTED = "name", "environment", "status", "error", "created", "steps", "seconds"
+
+
+class Upload(BaseModel):
+    name: str
+    content: Base64Bytes
+
+
+class NewRun(BaseModel):
+    """Values are as a person typed them."""
+
+    environment: str
+    name: str = ""
+    options: dict[str, str] = {}
+    files: dict[str, Upload] = {}
+    settings: dict[str, str] = {}
+
+
+def routes(manager: Manager) -> APIRouter:
+    router, directory, store = APIRouter(), manager.directory, manager.store
+    one_film_at_a_time = threading.Lock()
+
+    @router.get("/runs")
+    def list_runs() -> Response:
+        return JSONResponse([_summary(record) for record in manager.records()])
+
+    @router.post("/runs")
+    def start(new: NewRun) -> Any:
+        options, settings = (
+            {k: parse_value(v) for k, v in each.items()} for each in (new.options, new.settings)
+        )
+        options |= {key: File(upload.name, upload.content) for key, upload in new.files.items()}
+        return manager.start(new.environment, options, settings, name=new.name)
+
+    @router.get("/runs/{name}")
+    def get_run(name: str) -> Response:
+        record = manager.record(name, curve=True)
+        return JSONResponse(record | _summary(record) | {"curve": _finite(record["curve"])})
+
+    @router.get("/runs/{name}/world")
+    def get_world(name: str) -> Any:
+        """What never changes about a run."""
+        run = store.open(name)
+        description = run.description
+        return {
+            "options": {k: getattr(value, "name", value) for k, value in run.options.items()},
+            "grid": bool(description.grid),
+            "film": "rgb_array" in description.render_modes and not description.exclusive,
+            "live": run.environment == LIVE,
+        }
+
+    @router.post("/runs/{name}/stop")
+    def stop(name: str) -> Any:
+        return manager.stop(name)
+
+    @router.post("/runs/{name}/resume")
+    def resume(name: str, steps: Annotated[int, Body(embed=True, ge=0)] = 0) -> Any:
+        return manager.resume(name, steps)
+
+    @router.delete("/runs/{name}")
+    def delete(name: str) -> None:
+        manager.delete(name)
+
+    @router.get("/runs/{name}/policy.zip")
+    def download(name: str) -> Response:
+        with store.packed(name) as archive:
+            file = archive.open("rb")  # which outlives its name
+
+        def pieces() -> Iterator[bytes]:
+            with file:
+                yield from iter(partial(file.read, 1 << 20), b"")
+
+        return StreamingResponse(pieces(), media_type="application/zip")
+
+    @router.get("/runs/{name}/map")
+    def get_map(name: str) -> Response:
+        if not (grid := map_of(store.open_with_policy(name).policy)):
+            raise NotReadyError(f"{name} is not on a grid")
+        every = math.ceil(max(grid.cells.shape) / _WIDEST_MAP)
+        cells, values, moves = (array[::every, ::every] for array in grid)
+        arrows = [[MOVES.get(move, "") for move in row] for row in moves]
+        return JSONResponse({"cells": cells.tolist(), "values": _finite(values), "arrows": arrows})
+
+    @router.get("/runs/{name}/episode.gif")
+    def get_film(name: str, seed: Annotated[int, Query(ge=0, lt=2**31)] = 0) -> Response:
+        run, animation = store.open_with_policy(name), io.BytesIO()
+        if run.environment in UNSERVED:
+            raise NotReadyError(f"{run.environment} draws no pictures")
+        with one_film_at_a_time:
+            film.save_film(film.frames(run, directory.service(run.environment), seed), animation)
+        return Response(animation.getvalue(), media_type="image/gif")
+
+    @router.get("/environments")
+    def list_environments() -> Any:
+        listed = [{"name": each.name, "summary": each.summary} for each in directory.listings()]
+        listed.append({"name": LIVE, "summary": describe_unserved(LIVE)["summary"]})
+        return {"environments": listed, "algorithms": [name for name in ALGORITHMS if name != "td"]}
+
+    @router.get("/environments/{name:path}")
+    def get_options(name: str) -> Any:
+        return (
+            describe_unserved(LIVE)["options"]
+            if name == LIVE
+            else options_of(directory.listing(name))
+        )
+
+    @router.get("/devices")
+    def list_devices() -> Any:
+        found = []
+        with suppress(StepwireError):
+            for address, service in directory.offering("") if directory.addresses else ():
+                for name in (each.name for each in service.listings() if not each.built_in):
+                    with suppress(StepwireError):  # it is not a device
+                        found.append(
+                            {"name": name, "at": address} | device_state(service.operate(name))
+                        )
+        return found
+
+    @router.post("/devices")
+    def operate(
+        name: Annotated[str, Body()],
+        at: Annotated[str, Body()],
+        order: Annotated[Literal["stop", "release"], Body()],
+    ) -> Any:
+        return [
+            device_state(service.operate(name, CONTROLS[order]))
+            for service in directory.replicas_at(at)
+        ]
+
+    return router
+
+
+def _summary(record: dict[str, Any]) -> dict[str, Any]:
+    return {key: record[key] for key in _LISTED} | {
+        "algorithm": record["settings"].get("algorithm"),
+        "budget": record["settings"].get("steps"),
+        "mean_return": record["score"].get("mean_return"),
+    }
+
+
+def _finite(numbers: Any) -> Any:
+    """JSON has no NaN."""
+    array = np.array(numbers, float)
+    return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()

@@ -1,0 +1,1 @@
+"""Learning from traffic that cannot be stepped: it asks, acts, and reports a reward later."""

@@ -1,0 +1,1 @@
+"""`stepwire agent`: the learner as a service."""

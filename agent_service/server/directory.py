@@ -1,0 +1,79 @@
+"""The environment services that an agent's owner has let it use."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from agent_service.sources import LIVE, LOG
+from stepwire.client.replicas import Place, Replicas
+from stepwire.client.service import Service
+from stepwire.errors import InvalidInputError, NotFoundError, StepwireError, unknown
+from stepwire.v1 import environment_pb2 as pb
+
+
+class Directory:
+    """With no addresses, each run has a private service, and so does the agent."""
+
+    def __init__(self, addresses: Sequence[str], patience: float) -> None:
+        self.addresses, self._patience = list(addresses), patience
+        self._resources, self._lock = ExitStack(), threading.Lock()
+        self._replicas = {
+            address: self._resources.enter_context(Replicas(Place([address] if address else [])))
+            for address in self.addresses or [""]
+        }
+
+    def place(self, addresses: Sequence[str]) -> dict[str, Any]:
+        """The fields of a `Place`. The agent dials no address that its owner did not give it."""
+        for address in set(addresses) - set(self.addresses):
+            raise InvalidInputError(unknown("environment service", address, self.addresses))
+        return {"at": list(addresses), "patience": self._patience, "reads_files": False}
+
+    def find(self, environment: str, wanted: Sequence[str] = ()) -> dict[str, Any]:
+        """The place of every service that offers the environment, unless some are `wanted`."""
+        if environment == LOG:
+            raise InvalidInputError(f"{LOG} reads your own file, so train it without an agent")
+        if environment == LIVE or wanted or not self.addresses:
+            return self.place(wanted)
+        return self.place([address for address, _ in self.offering(environment)])
+
+    def offering(self, environment: str) -> list[tuple[str, Service]]:
+        found, errors = [], []
+        for address, service in self._services():
+            try:
+                service.listings(environment)
+                found.append((address, service))
+            except StepwireError as error:
+                errors.append(error)
+        if not found:
+            raise min(errors, key=lambda error: isinstance(error, NotFoundError))
+        return found
+
+    def service(self, environment: str) -> Service:
+        return self.offering(environment)[0][1]
+
+    def replicas_at(self, address: str) -> list[Service]:
+        self.place([address])
+        with self._lock:
+            return list(self._replicas[address].present().values())
+
+    def listing(self, environment: str) -> pb.Listing:
+        return self.service(environment).listings(environment)[0]
+
+    def listings(self) -> list[pb.Listing]:
+        """Of every service that answers. The owner's own environments come first."""
+        found = {
+            listing.name: listing
+            for _, service in self.offering("")
+            for listing in service.listings()
+        }
+        return sorted(found.values(), key=lambda listing: listing.built_in)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _services(self) -> Iterator[tuple[str, Service]]:
+        for address, replicas in self._replicas.items():
+            with self._lock:
+                service = replicas.first()
+            yield address, service

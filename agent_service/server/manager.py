@@ -1,0 +1,195 @@
+"""Everything that an agent does, for gRPC and for the page alike."""
+
+import json
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from agent_service import api, launch
+from agent_service.learner import file_settings
+from agent_service.runs import read_curve
+from agent_service.server.acting import Actor
+from agent_service.server.directory import Directory
+from agent_service.server.scheduler import WANTED, Scheduler
+from agent_service.server.store import Record, Store
+from agent_service.settings import Plan, Settings
+from agent_service.sources import LIVE, open_source
+from agent_service.storage import holding
+from stepwire.client.replicas import Place
+from stepwire.client.service import Options
+from stepwire.errors import InvalidInputError, NotReadyError, StepwireError
+from stepwire.files import File
+from stepwire.process import log
+
+GOING = "queued", "running"
+
+_MOST_EPISODES = 1_000_000
+_ACTORS_KEPT = 32
+_REFRESH_SECONDS = 0.25
+
+
+class Manager:
+    def __init__(self, data: Path, directory: Directory, scheduler: Scheduler) -> None:
+        data.mkdir(parents=True, exist_ok=True)
+        self.store, self.directory, self.scheduler = Store(data), directory, scheduler
+        self.counts = Counter[str]()
+        """Decisions made, and rewards by their fates."""
+        self._actors: dict[str, Actor] = {}
+        self._lock, self._closed, self._resources = threading.Lock(), threading.Event(), ExitStack()
+        self._resources.enter_context(holding(data))
+        threading.Thread(target=self._refresh_actors, daemon=True).start()
+
+    def start(
+        self,
+        environment: str,
+        options: Options,
+        settings: Mapping[str, Any],
+        *,
+        name: str = "",
+        at: Sequence[str] = (),
+        episodes: int | None = None,
+        start_from: str = "",
+        recorded: Sequence[str] = (),
+    ) -> Record:
+        self.scheduler.check_room()
+        out, place = (
+            self.store.place_for(name) if name else None,
+            self.directory.find(environment, at),
+        )
+        order = launch.Order(
+            options,
+            *_safe_settings(settings),
+            _check_episodes(episodes),
+            self.store.open_with_policy(start_from) if start_from else None,
+            [self.store.open(each) for each in recorded],
+        )
+        if out and out.exists():
+            raise InvalidInputError(f"there is a run named {name} already")
+        with open_source(environment, Place(**place)) as source:
+            run = launch.prepare(order, source, out, self.store.folder)
+        self.scheduler.submit(run.path, place, environment == LIVE)
+        return self.record(run.path.name)
+
+    def record(self, name: str, *, curve: bool = False) -> Record:
+        going = self.scheduler.status(name)  # first, so that a run that is over has its last record
+        record = _with_status(self.store.record(name), going)
+        return record | {"curve": read_curve(self.store.path(name))} if curve else record
+
+    def records(self) -> list[Record]:
+        going = {name: self.scheduler.status(name) for name in self.store.names()}
+        found = (_with_status(each, going.get(each["name"])) for each in self.store.records())
+        return sorted(found, key=lambda record: record["created"], reverse=True)
+
+    def watch(self, name: str) -> Iterator[Record | None]:
+        """The run at each change, and None in between, so that a caller can give up."""
+        last = None
+        while not self._closed.is_set():
+            record = self.record(name)
+            yield self.record(name, curve=True) | record if record != last else None
+            if (last := record)["status"] not in GOING:
+                return
+            self._closed.wait(_REFRESH_SECONDS)
+
+    def stop(self, name: str) -> Record:
+        self.scheduler.stop(self.store.path(name).name)
+        return self.record(name)
+
+    def resume(self, name: str, steps: int = 0) -> Record:
+        self.scheduler.check_room()
+        if self.scheduler.status(name):
+            raise NotReadyError(f"{name} is going already")
+        with holding(self.store.path(name)):
+            run = self.store.open(name)
+            if steps:
+                run.settings = Plan.parse(run.settings.model_dump() | {"steps": steps}, "setting")
+            if run.status == "finished" and not run.error and run.steps >= run.settings.steps:
+                raise NotReadyError(f"{name} has taken its {run.steps:,} steps; give it more")
+            place = self.directory.find(run.environment, self._still_allowed(run.place))
+            run.error = ""
+            run.save_record()
+        self.scheduler.submit(run.path, place, run.environment == LIVE)
+        return self.record(name)
+
+    def resume_wanted(self) -> None:
+        """After a restart. A real device is never set moving unless someone asks."""
+        for record in reversed(self.records()):
+            if (marker := self.store.folder / record["name"] / WANTED).exists():
+                try:
+                    run = self.store.open(record["name"])
+                    if run.description.device:
+                        raise NotReadyError("it drives a real device, so resume it yourself")
+                    place = self.directory.place(json.loads(marker.read_bytes())["at"])
+                    self.scheduler.submit(run.path, place, run.environment == LIVE)
+                except (StepwireError, ValueError) as error:
+                    log.warning("%s is not resumed: %s", record["name"], error)
+
+    def evaluate(
+        self, name: str, environment: str, options: Options, at: Sequence[str], **how: int | None
+    ) -> dict[str, Any]:
+        run = self.store.open_with_policy(name)
+        environment = environment or run.environment
+        place = self.directory.find(environment, at)
+        episodes = _check_episodes(how["episodes"])
+        return api.evaluate(
+            run, options, env=environment, episodes=episodes, seed=how["seed"], **place
+        )
+
+    def delete(self, name: str) -> None:
+        if self.scheduler.status(name):
+            raise NotReadyError(f"{name} is going; stop it first")
+        with self._lock:
+            self.store.delete(name)
+            self._actors.pop(name, None)
+
+    def actor(self, name: str) -> Actor:
+        if actor := self._actors.get(name):
+            return actor
+        with self._lock:
+            if name not in self._actors:
+                self._actors[name] = Actor(self.store.open_with_policy(name))
+                if len(self._actors) > _ACTORS_KEPT:
+                    del self._actors[next(iter(self._actors))]
+            return self._actors[name]
+
+    def close(self) -> None:
+        self._closed.set()
+        self.scheduler.close()
+        self.directory.close()
+        self._resources.close()
+
+    def _still_allowed(self, place: Mapping[str, Any]) -> list[str]:
+        return [address for address in place.get("at", ()) if address in self.directory.addresses]
+
+    def _refresh_actors(self) -> None:
+        while not self._closed.wait(_REFRESH_SECONDS):
+            for actor in list(self._actors.values()):
+                actor.refresh()
+
+
+def _with_status(record: Record, going: str | None) -> Record:
+    """A record that says it is going, with no process behind it, was cut off."""
+    stored = record["status"]
+    return record | {"status": going or ("interrupted" if stored in GOING else stored)}
+
+
+def _safe_settings(values: Mapping[str, Any]) -> tuple[Settings, dict[str, File]]:
+    files = {key: value for key, value in values.items() if isinstance(value, File)}
+    settings = Settings.parse(
+        {**values, **{key: file.name for key, file in files.items()}}, "setting"
+    )
+    for key in file_settings(settings).keys() ^ files.keys():
+        raise InvalidInputError(
+            f"{key} takes no file" if key in files else f"send the file for {key}, not its path"
+        )
+    if ":" in (settings.algorithm or "") or settings.trace:
+        raise InvalidInputError("an agent neither imports algorithms nor traces; train without one")
+    return settings, files
+
+
+def _check_episodes(episodes: int | None) -> int | None:
+    if not 0 <= (episodes or 0) <= _MOST_EPISODES:
+        raise InvalidInputError(f"an agent scores on at most {_MOST_EPISODES:,} episodes")
+    return episodes

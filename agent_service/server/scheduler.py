@@ -1,0 +1,123 @@
+"""Which runs are going, and which are waiting their turn."""
+
+import json
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from agent_service.runs import Run
+from agent_service.storage import holding, replacing
+from stepwire.errors import LimitError, NotReadyError, StepwireError
+from stepwire.process import log
+
+WANTED = "wanted.json"
+"""In a run's folder from when it is queued until it ends or is stopped, so a restart resumes it."""
+
+MAX_RUNNING, MAX_LIVE, MAX_QUEUED = 3, 16, 1000
+_SAVE_SECONDS = 8.0  # within the ten that Docker allows
+
+
+@dataclass
+class _Job:
+    path: Path
+    place: dict[str, Any]
+    live: bool
+    worker: subprocess.Popen[bytes] | None = None
+    stopping: bool = False
+    over: threading.Event = field(default_factory=threading.Event)
+
+
+class Scheduler:
+    """Live runs are mostly idle and never end, so they have places of their own."""
+
+    def __init__(self, max_running: int = MAX_RUNNING) -> None:
+        self._room = {False: max_running, True: MAX_LIVE}
+        self._jobs: dict[str, _Job] = {}
+        self._lock = threading.RLock()
+
+    def status(self, name: str) -> str | None:
+        """queued or running, or None for a run that is neither."""
+        job = self._jobs.get(name)
+        return None if job is None else "running" if job.worker else "queued"
+
+    def check_room(self) -> None:
+        if len(self._jobs) >= MAX_QUEUED:
+            raise LimitError(f"{MAX_QUEUED:,} runs are queued already")
+
+    def submit(self, path: Path, place: dict[str, Any], live: bool) -> None:
+        with self._lock:
+            if path.name in self._jobs:
+                raise NotReadyError(f"{path.name} is going already")
+            with replacing(path / WANTED) as partial:
+                partial.write_text(json.dumps({"at": place["at"]}))
+            self._jobs[path.name] = _Job(path, place, live)
+            self._fill()
+
+    def stop(self, name: str) -> None:
+        with self._lock:
+            if not (job := self._jobs.get(name)):
+                return
+            (job.path / WANTED).unlink(missing_ok=True)
+            self._ask_to_stop(job)
+        self._await(job)
+
+    def close(self) -> None:
+        """Every run is saved, and stays wanted."""
+        with self._lock:
+            self._room, jobs = dict.fromkeys(self._room, 0), list(self._jobs.values())
+            for job in jobs:
+                self._ask_to_stop(job)
+        for job in jobs:
+            self._await(job)
+
+    def _fill(self) -> None:
+        for job in list(self._jobs.values()):
+            going = sum(bool(each.worker) for each in self._jobs.values() if each.live == job.live)
+            if not job.worker and going < self._room[job.live]:
+                module = "agent_service.server.worker"
+                job.worker = subprocess.Popen(
+                    [sys.executable, "-P", "-m", module, job.path, json.dumps(job.place)],
+                    stdin=subprocess.PIPE,
+                    start_new_session=True,  # Ctrl-C is for the agent
+                )
+                log.info("%s started", job.path.name, extra={"facts": {"run": job.path.name}})
+                threading.Thread(target=self._attend, args=[job, job.worker], daemon=True).start()
+
+    def _attend(self, job: _Job, worker: subprocess.Popen[bytes]) -> None:
+        status = worker.wait()
+        with self._lock:
+            if not job.stopping:
+                self._ask_to_stop(job)
+                (job.path / WANTED).unlink(missing_ok=True)
+                if status:
+                    _mark_failed(job.path, f"its process ended with status {status}")
+            self._end(job)
+            self._fill()
+
+    def _ask_to_stop(self, job: _Job) -> None:
+        job.stopping = True
+        if job.worker and job.worker.stdin:
+            job.worker.stdin.close()
+        else:
+            self._end(job)
+
+    def _end(self, job: _Job) -> None:
+        del self._jobs[job.path.name]
+        job.over.set()
+
+    def _await(self, job: _Job) -> None:
+        if not job.over.wait(_SAVE_SECONDS) and job.worker:
+            job.worker.kill()  # its last checkpoint stands
+            job.over.wait()
+
+
+def _mark_failed(path: Path, cause: str) -> None:
+    log.error("%s failed: %s", path.name, cause, extra={"facts": {"run": path.name}})
+    with suppress(StepwireError, OSError), holding(path):
+        run = Run.open(path)
+        run.status, run.error = "failed", run.error or cause
+        run.save_record()

@@ -1,0 +1,64 @@
+"""Carries out one of an agent's runs, in a process of its own, so that it can harm no other.
+
+It takes the run's folder and a `Place` as JSON. It saves and stops when its standard input closes.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+from agent_service import launch, report
+from agent_service.runs import Run
+from agent_service.sources import open_source
+from agent_service.storage import holding
+from stepwire import process
+from stepwire.client.replicas import Place
+from stepwire.errors import StepwireError, UnreachableError
+from stepwire.process import log
+
+
+def _stop_with_the_agent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _work(run: Run, place: Place) -> None:
+    give_up = time.monotonic() + place.patience
+    with open_source(run.environment, place) as source:
+        while True:
+            try:
+                source.pose(run.options, run.settings)
+                return launch.carry_out(run, source)
+            except UnreachableError:
+                if run.status != "queued" or time.monotonic() > give_up:
+                    raise
+                time.sleep(0.5)  # the environment service may be starting too
+
+
+def main(folder: Path, place: Place) -> None:
+    os.nice(5)  # Act and the page come first
+    process.run_as_service()
+    threading.Thread(target=_stop_with_the_agent, daemon=True).start()
+    with holding(folder, wait=True):  # the last agent's worker may still be saving
+        run = Run.open(folder)
+        run.status = "queued"
+        try:
+            _work(run, place)
+        except (StepwireError, OSError) as error:
+            run.status, run.error = "failed", str(error)
+            log.error("%s failed: %s", folder.name, error, extra={"facts": {"run": folder.name}})
+            run.save_record()
+        else:
+            lines = "\n".join(report.run_lines(run))
+            log.info("%s finished\n%s", folder.name, lines, extra={"facts": {"run": folder.name}})
+
+
+if __name__ == "__main__":
+    try:
+        main(Path(sys.argv[1]), Place(**json.loads(sys.argv[2])))
+    except KeyboardInterrupt:
+        sys.exit(130)
