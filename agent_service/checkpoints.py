@@ -1,5 +1,7 @@
 """A run's policy, with all that its learner needs to go on, as one file of arrays."""
 
+import io
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -44,12 +46,28 @@ def opened(folder: Path) -> Iterator[Arrays]:
         advice = f"; remove it to go back to {PREVIOUS}"
         if not path.exists():
             path, advice = folder / PREVIOUS, ""
-    with (
-        reading(path, advice),
-        path.open("rb") as file,
-        np.load(file, allow_pickle=False) as arrays,
-    ):
-        yield arrays
+    with reading(path, advice), zipfile.ZipFile(path) as archive:
+        yield _Checked(archive)
+
+
+class _Checked(Arrays):
+    """`numpy.load` would trust an array's header before reaching its checksum."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._names = [name.removesuffix(".npy") for name in archive.namelist()]
+
+    def __getitem__(self, name: str) -> Array:
+        return np.load(io.BytesIO(self._archive.read(f"{name}.npy")), allow_pickle=False)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 def load_into(array: Array, arrays: Arrays, name: str) -> None:

@@ -15,6 +15,7 @@ COMMANDS = {
     "resume": ("agent_service.commands:resume", "Go on with a run from its last checkpoint."),
     "evaluate": ("agent_service.commands:evaluate", "Score a run's policy on fresh episodes."),
     "solve": ("agent_service.commands:solve", "Find the exact optimum of a finite environment."),
+    "sweep": ("agent_service.sweep.command:sweep", "Rank settings over several seeds, on Ray."),
     "show": ("agent_service.pictures.command:show", "Draw a run, or play against it."),
     "export": ("agent_service.commands:export", "Write a run's table and policy as CSV."),
     "serve": ("env_service.commands:serve", "Serve the built-in environments, and your own."),

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import grpc
@@ -54,6 +55,9 @@ class Listener:
             ) from None
         self.address = f"{host}:{port}"
         self._health = health.HealthServicer()
+        # Calls that never send their request hold threads too, so health checks have their own.
+        self._health.Check = check = partial(self._health.Check)
+        vars(check)["experimental_thread_pool"] = ThreadPoolExecutor(2, "health")
 
     def start(self, *services: str) -> None:
         for name in services:

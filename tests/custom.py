@@ -1,6 +1,7 @@
 """Environments as users write them, habits and faults included."""
 
 import os
+import sys
 import time
 from typing import Literal
 
@@ -9,8 +10,8 @@ import numpy as np
 from gymnasium import spaces
 
 NAMES = [
-    "Corridor", "Counter", "Faulty", "Nested", "Masked", "Needle", "Steady", "Wide", "Camera",
-    "next_step", "same_step", "no_autoreset", "not_an_env",
+    "Busy", "Corridor", "Counter", "Faulty", "Nested", "Masked", "Needle", "Steady",
+    "Wide", "Camera", "next_step", "same_step", "no_autoreset", "not_an_env",
 ]  # fmt: skip
 
 
@@ -162,6 +163,22 @@ class Needle(gymnasium.Env):
     def step(self, action):
         self.left -= 1
         return 0, float(self.left < 0), False, False, {}
+
+
+class Busy(Nested):
+    """It computes for a millisecond a step. Its info says in which process."""
+
+    def __init__(self, fails=False):
+        super().__init__(9)
+        self.fails = fails and "helper" in sys.argv[0]
+
+    def step(self, action):
+        until = time.thread_time() + 1e-3
+        while time.thread_time() < until:
+            pass
+        assert not self.fails, "a helper's copy failed"
+        *rest, info = super().step(action)
+        return *rest, info | {"process": os.getpid()}
 
 
 class Wide(gymnasium.Env):

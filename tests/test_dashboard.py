@@ -62,6 +62,7 @@ def test_a_run_is_started_watched_stopped_resumed_and_downloaded(page, address):
         shoot(page, "empty")
         page.get_by_role("link", name="New run").press("Enter")
         page.get_by_label("Environment").select_option("gridworld")
+        page.get_by_label("layout").fill("cliff")
         page.get_by_label("slip").fill("2")
         page.get_by_label("Name").fill("first")
         page.get_by_label("steps").fill("1e13")
@@ -86,7 +87,7 @@ def test_a_run_is_started_watched_stopped_resumed_and_downloaded(page, address):
         with page.expect_download() as download:
             button(page, "Download").click()
         zipfile.ZipFile(download.value.path()).extractall("downloaded")
-        assert agent_service.load_policy("downloaded")(21) == 3  # beside the goal
+        assert agent_service.load_policy("downloaded")(35) == 1  # beside the goal
 
         process.terminate()
         expect(page.get_by_role("alert")).to_contain_text("not answering")

@@ -78,7 +78,7 @@ def test_a_checkpoint_holds_all_that_a_learner_knows(algorithm):
     assert restored.learner.values.weights == pytest.approx(
         original.learner.values.weights, abs=1e-6
     )
-    assert (restored.curve.steps, restored.learner.clock.progress) == (4000, 1)
+    assert (restored.curve.steps, restored.learner.clock) == (4000, original.learner.clock)
 
 
 def test_a_resumed_run_finishes_its_budget_and_learns(address):

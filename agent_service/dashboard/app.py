@@ -65,7 +65,7 @@ class Dashboard:
         web.start(app, [split_address(page_at)[0]] if page_at else [], self._is_open)
 
     def _is_open(self, path: str, secret: str) -> bool:
-        public = path == _SIGN_IN or not path.startswith(("/api", "/metrics"))
+        public = path == _SIGN_IN or not path.startswith(("/api/", "/metrics"))
         return public or any(
             hmac.compare_digest(secret.encode(), key.encode()) for key in list(self._keys)
         )

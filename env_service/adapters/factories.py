@@ -1,32 +1,36 @@
 """A callable that makes a Gymnasium environment, as a world."""
 
 import inspect
+import sys
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, get_origin, get_type_hints
 
 import gymnasium
-from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from pydantic import create_model
 
+from env_service.adapters import cartpole, shards
 from env_service.adapters.declared import Declared
-from env_service.adapters.single import MASK_KEY, SingleCopies
-from env_service.adapters.toy_text import has_table, read_table
+from env_service.adapters.facts import single_facts, vector_facts
+from env_service.adapters.single import Env, SingleCopies
+from env_service.adapters.toy_text import read_table
 from env_service.adapters.vector import VectorCopies
 from env_service.world import Copies, TimeLimit, World
 from stepwire.description import Description
 from stepwire.errors import EnvironmentFailedError, InvalidInputError
+from stepwire.v1 import environment_pb2 as pb
 from stepwire.validation import Fields
+from stepwire.wire.values import encode_map
 
 if TYPE_CHECKING:
     from stepwire.model import Model
 
-Env = gymnasium.Env[Any, Any]
 Factory = Callable[..., Env | VectorEnv[Any, Any, Any]]
 
-MAX_COPIES = 4096
+_WORTH_A_HELPER = 3e-4  # seconds of computing a step
 
 
 class FactoryOptions(Fields):
@@ -60,15 +64,16 @@ class FactoryWorld(World):
 
     def __init__(self, factory: Factory, nominal_seconds: float, options: FactoryOptions) -> None:
         self._factory, self._keywords = factory, options.model_dump(exclude_unset=True)
+        self._options = options
         parameters = inspect.signature(factory).parameters
         own_limit = "time_limit" in parameters
         self._time_limit = None if own_limit else self._keywords.pop("time_limit", None)
         with closing(self._make()) as env:
             declared = Declared.of(env)
             if isinstance(env, VectorEnv):
-                facts = _vector_facts(env, declared)
+                facts = vector_facts(env, declared)
             else:
-                facts = _single_facts(env, declared)
+                facts = single_facts(env, declared)
             self._clamp = declared.clamp(facts["action_space"])
             modes = env.metadata.get("render_modes", ()) if "render_mode" in parameters else ()
         self.description = Description(
@@ -85,7 +90,43 @@ class FactoryWorld(World):
         make = partial(self._make, **{"render_mode": render_mode} if render_mode else {})
         if self.description.fixed_copies:
             return VectorCopies(make(), self.description, with_info)
-        return SingleCopies(make, copies, self.description, with_info, self._clamp)
+        return (
+            self._open_singles(make, copies, with_info)
+            if render_mode or copies == 1
+            else self._open_many(copies, with_info)
+        )
+
+    def _open_singles(self, make: Callable[[], Env], count: int, with_info: bool) -> Copies:
+        return SingleCopies(make, count, self.description, with_info, self._clamp)
+
+    def _open_many(self, count: int, with_info: bool) -> Copies:
+        spec, here = (
+            getattr(self._factory, "spec", None),
+            partial(self._open_singles, self._make, with_info=with_info),
+        )
+        if spec and spec.vector_entry_point == cartpole.ENTRY_POINT:
+            limit = {"max_episode_steps": self.description.time_limit}
+            return cartpole.CartPoles(spec.id, count, self._keywords | limit)
+        if shards.CORES == 1 or not (name := _helper_name(self._factory)) or not self._is_slow:
+            return here(count)
+        choice = pb.Choice(
+            name=name[0], options=encode_map(self._options.model_dump(exclude_unset=True))
+        )
+        request = pb.Open(environment=choice, copies=count, with_info=with_info)
+        return shards.ShardedCopies(here, name[1], request, self.description)
+
+    @cached_property
+    def _is_slow(self) -> bool:
+        """By a few steps of a spare copy. This decides only where copies run, never a result."""
+        layout, times = self.description.actions, []
+        with suppress(Exception), closing(self._open_singles(self._make, 1, False)) as spare:
+            outcome = spare.reset(None, {})
+            for _ in range(3):
+                mask = None if outcome.masks is None else outcome.masks[0].astype("i1")
+                action, start = layout.pack(layout.space.sample(mask)), time.thread_time()
+                outcome = spare.step(action)
+                times.append(time.thread_time() - start)
+        return min(times, default=0) > _WORTH_A_HELPER
 
     def model(self) -> "Model":
         if not self.description.has_model:
@@ -109,40 +150,10 @@ class FactoryWorld(World):
         return gymnasium.wrappers.TimeLimit(env, self._time_limit)
 
 
-def _single_facts(env: Env, declared: Declared) -> dict[str, Any]:
-    limits, layer = [], env
-    while isinstance(layer, gymnasium.Wrapper):
-        if isinstance(layer, gymnasium.wrappers.TimeLimit):
-            limits.append(layer._max_episode_steps)
-        layer = layer.env
-    return {
-        "observation_space": env.observation_space,
-        "action_space": env.action_space,
-        "time_limit": min(limits, default=0),
-        "max_copies": 1 if declared.exclusive else MAX_COPIES,
-        "has_masks": isinstance(env.action_space, spaces.Discrete)
-        and (env.has_wrapper_attr("action_masks") or _shows_masks(env, declared)),
-        "has_model": has_table(env),
-    }
-
-
-def _vector_facts(env: VectorEnv[Any, Any, Any], declared: Declared) -> dict[str, Any]:
-    return {
-        "observation_space": env.single_observation_space,
-        "action_space": env.single_action_space,
-        "time_limit": (env.spec and env.spec.max_episode_steps) or 0,
-        "max_copies": env.num_envs,
-        "fixed_copies": True,
-        "has_masks": isinstance(env.single_action_space, spaces.Discrete)
-        and _shows_masks(env, declared),
-    }
-
-
-def _shows_masks(env: Env | VectorEnv[Any, Any, Any], declared: Declared) -> bool:
-    """Only a reset can tell, and one that is exclusive may be real, so that one is left alone."""
-    if declared.exclusive:
-        return False
-    result = env.reset()
-    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-        raise EnvironmentFailedError("reset must return (observation, info), as in Gymnasium")
-    return MASK_KEY in result[1]
+def _helper_name(factory: Factory) -> tuple[str, str] | None:
+    """The name by which another process finds this environment, and what it must import."""
+    if spec := getattr(factory, "spec", None):
+        return (f"gym:{spec.id}", "") if str(spec.entry_point).startswith("gymnasium.") else None
+    module, name = getattr(factory, "__module__", "__main__"), getattr(factory, "__name__", "")
+    importable = module != "__main__" and getattr(sys.modules.get(module), name, None) is factory
+    return (shards.NAME, f"{module}:{name}") if importable else None

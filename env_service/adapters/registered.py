@@ -36,5 +36,5 @@ def registered_factory(name: str) -> Factory:
         )
         for key, parameter in inspect.signature(creator).parameters.items()
     ]
-    factory.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    vars(factory).update(__signature__=inspect.Signature(parameters), spec=spec)
     return factory

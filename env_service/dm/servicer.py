@@ -1,5 +1,6 @@
 """Serves dm_env_rpc. A joined world is a session of one copy, under all the same limits."""
 
+import math
 import secrets
 import threading
 from collections.abc import Iterator
@@ -8,12 +9,13 @@ from typing import Any
 import grpc
 import numpy as np
 from dm_env_rpc.v1 import dm_env_rpc_pb2 as dm
-from dm_env_rpc.v1 import dm_env_rpc_pb2_grpc, spec_manager, tensor_utils
+from dm_env_rpc.v1 import dm_env_rpc_pb2_grpc, tensor_utils
 from google.rpc import status_pb2
 
 from env_service.dm.specs import leaf_specs, leaf_type, tensor_spec
 from env_service.local import LocalTransport
 from env_service.service import Service
+from stepwire.arrays import Array
 from stepwire.client.service import Service as Client
 from stepwire.errors import (
     InvalidInputError,
@@ -30,7 +32,6 @@ from stepwire.wire.status import as_status
 
 _MOST_WORLDS = 1024
 _MOST_SETTING_BYTES = 1 << 20
-_MOST_SETTING_ELEMENTS = 1024
 
 
 def add_to(listener: Listener, service: Service) -> str:
@@ -64,7 +65,6 @@ class Player:
             actions=dict(enumerate(leaf_specs(description.actions), start=1)),
             observations=dict(enumerate(seen, start=1)),
         )
-        self._actions = spec_manager.SpecManager(self.specs.actions)
 
     def restart(self, settings: Info) -> None:
         """The next step starts an episode. The only setting is `seed`."""
@@ -96,19 +96,20 @@ class Player:
         )
 
     def _action(self, tensors: Any) -> Any:
-        widest = self.env.description.actions.row_bytes  # one number can claim any shape
-        if any(np.prod(np.abs(each.shape), dtype=float) > widest for each in tensors.values()):
-            raise InvalidInputError("an action has the wrong shape")
-        try:
-            named = self._actions.unpack(tensors)
-        except (KeyError, TypeError, ValueError) as error:
-            raise InvalidInputError(f"an action is wrong: {error}") from None
+        """Every action is required: there is no safe value to assume for one that is left out."""
         layout = self.env.description.actions
+        if set(tensors) != set(self.specs.actions):
+            raise InvalidInputError(
+                f"actions {sorted(self.specs.actions)} are required, not {sorted(tensors)[:99]}"
+            )
         batch = []
         for uid, leaf in enumerate(layout.leaves, start=1):
-            if (name := self.specs.actions[uid].name) not in named:
-                raise InvalidInputError(f"the action {name} is required")
-            batch.append(leaf.pack(named[name], 1))
+            value = _unpack(tensors[uid], leaf.size)
+            if (value.dtype, value.shape) != (leaf_type(leaf), leaf.shape):
+                raise InvalidInputError(
+                    f"{leaf.name} must be {leaf_type(leaf)} of shape {leaf.shape}"
+                )
+            batch.append(leaf.pack(value, 1))
         return layout.unstack(batch)[0]
 
 
@@ -189,13 +190,15 @@ class Servicer(dm_env_rpc_pb2_grpc.EnvironmentServicer):  # type: ignore[misc]
 
 
 def _settings(request: Any) -> Info:
-    sizes = [np.prod(np.abs(tensor.shape), dtype=float) for tensor in request.settings.values()]
-    if request.ByteSize() > _MOST_SETTING_BYTES or sum(sizes) > _MOST_SETTING_ELEMENTS:
-        raise LimitError("these settings are too large")
+    if request.ByteSize() > _MOST_SETTING_BYTES:
+        raise LimitError(f"settings can take {_MOST_SETTING_BYTES:,} bytes at most")
+    return {key: _unpack(tensor, 1).tolist() for key, tensor in request.settings.items()}
+
+
+def _unpack(tensor: Any, most: int) -> Array:
+    if math.prod(map(abs, tensor.shape[:64])) > most:  # one number can claim to fill any shape
+        raise InvalidInputError(f"a tensor has the shape {tensor.shape[:64]}, which is too large")
     try:
-        return {
-            key: np.asarray(tensor_utils.unpack_tensor(tensor)).tolist()
-            for key, tensor in request.settings.items()
-        }
+        return np.asarray(tensor_utils.unpack_tensor(tensor))
     except (TypeError, ValueError) as error:
-        raise InvalidInputError(f"a setting is not a tensor: {error}") from None
+        raise InvalidInputError(f"a tensor is malformed: {error}") from None

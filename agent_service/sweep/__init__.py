@@ -1,0 +1,1 @@
+"""`stepwire sweep`: settings by seeds, on Ray."""

@@ -1,0 +1,143 @@
+"""`stepwire sweep`."""
+
+import hashlib
+import json
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter, validators
+
+from agent_service import defaults
+from agent_service.flags import Env, OutDir, given
+from agent_service.launch import Order
+from agent_service.settings import Settings
+from agent_service.sources import LIVE, open_source
+from agent_service.storage import holding, replacing
+from agent_service.sweep import cluster, results
+from agent_service.sweep.trials import parse_variations, run_trial, variants
+from stepwire.client.replicas import Place
+from stepwire.errors import InvalidInputError, StepwireError
+from stepwire.files import File
+from stepwire.flags import AtFlag, JsonFlag, SetFlag, parse_options
+
+AtLeastOne = Parameter(validator=validators.Number(gte=1))
+
+
+def sweep(
+    env: Env,
+    /,
+    *,
+    vary: Annotated[tuple[str, ...], Parameter(metavar="KEY=A,B", show_default=False)] = (),
+    seeds: Annotated[int, AtLeastOne] = 5,
+    options: SetFlag = (),
+    episodes: Annotated[int | None, AtLeastOne] = None,
+    out: OutDir = None,
+    ray: Annotated[str | None, Parameter(metavar="HOST:PORT")] = None,
+    at: AtFlag = None,
+    as_json: JsonFlag = False,
+    settings: Annotated[Settings | None, Parameter(name="*", group="Learner")] = None,
+) -> None:
+    """Train every combination of some settings on several seeds, and rank them.
+
+    The same command goes on from where an interrupted sweep left off.
+
+    Args:
+        vary: A learner's setting, or set.OPTION, with its values. Repeatable.
+        seeds: Runs of each combination, with seeds that count up from --seed.
+        episodes: Fresh episodes to score each run on.
+        out: The sweep's folder. Default: one under runs/ that is named after the command.
+        ray: A Ray cluster with Stepwire on every node. Default: this machine.
+    """
+    usual, place = given(settings), Place([at] if at else [], in_process=not at)
+    first_seed = usual.pop("seed", 0)
+    found = variants(parse_variations(vary), parse_options(options), usual, seeds)
+    orders = _check(env, [variant.order(first_seed, episodes) for variant in found], place)
+    plan = json.dumps([env, episodes, [*map(_fingerprint, orders)]], indent=2, sort_keys=True)
+    folder = out or Path("runs", f"sweep-{_digest(plan.encode())[:10]}")
+    folder.mkdir(parents=True, exist_ok=True)
+    with holding(folder):
+        _claim(folder, plan)
+        trials = [
+            {
+                folder / f"{number:03}-seed-{seed}": replace(
+                    order, settings=order.settings.model_copy(update={"seed": seed})
+                )
+                for seed in range(first_seed, first_seed + seeds)
+            }
+            for number, order in enumerate(orders, start=1)
+        ]
+        if left := {
+            path: order for each in trials for path, order in each.items() if not path.exists()
+        }:
+            _run(env, left, place, ray)
+        measure, rows = results.rank(found, [list(each) for each in trials])
+        results.save(folder, env, measure, rows)
+    facts = {"sweep": str(folder), "measure": measure, "ranking": rows}
+    print(
+        json.dumps(facts)
+        if as_json
+        else "\n".join([*results.lines(measure, rows), f"saved {folder}"])
+    )
+
+
+def _check(env: str, orders: list[Order], place: Place) -> list[Order]:
+    """Refuse a mistake before any trial starts. The orders come back with their files read."""
+    checked = []
+    with open_source(env, place) as source:
+        for order in orders:
+            options, problem = source.pose(
+                order.options, order.settings, order.settings.action_levels
+            )
+            if problem.description.exclusive or env == LIVE:
+                raise InvalidInputError(f"a sweep runs many copies at once, and there is one {env}")
+            defaults.complete(source.plan_for(options, problem, order.settings)[0], problem)
+            checked.append(replace(order, options=options))
+    return checked
+
+
+def _fingerprint(order: Order) -> dict[str, Any]:
+    values = {**order.options, **order.settings.model_dump(exclude_unset=True), **order.files}
+    return {key: _digest(x.content) if isinstance(x, File) else x for key, x in values.items()}
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _claim(folder: Path, plan: str) -> None:
+    if not any(folder.iterdir()):
+        with replacing(folder / "sweep.json") as partial:
+            partial.write_text(plan)
+    elif not (folder / "sweep.json").exists() or (folder / "sweep.json").read_text() != plan:
+        raise InvalidInputError(f"{folder} holds something other than this sweep")
+
+
+def _run(env: str, trials: Mapping[Path, Order], place: Place, address: str | None) -> None:
+    with cluster.connected(address) as ray:
+        remote = ray.remote(run_trial)
+        waiting = {remote.remote(env, order, place): path for path, order in trials.items()}
+        try:
+            while waiting:
+                (ready,), _ = ray.wait(list(waiting))
+                _keep(ray.get(ready), path := waiting.pop(ready))
+                print(
+                    f"{len(trials) - len(waiting)} of {len(trials)}: {path.name}", file=sys.stderr
+                )
+        except ray.exceptions.RayError as error:
+            failure = StepwireError(f"a trial could not run: {getattr(error, 'cause', error)}")
+            failure.add_note("the same command goes on from here")
+            raise failure from None
+
+
+def _keep(files: Mapping[str, bytes], path: Path) -> None:
+    """A trial's folder appears whole, or not at all."""
+    shutil.rmtree(draft := path.with_name(f".{path.name}"), ignore_errors=True)
+    for name, content in files.items():
+        (draft / name).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(draft / name) as partial:
+            partial.write_bytes(content)
+    draft.rename(path)

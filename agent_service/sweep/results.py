@@ -1,0 +1,86 @@
+"""A sweep's ranking, as a table and as a plot."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agent_service.pictures.charts import BLUE, new_chart
+from agent_service.runs import read_record
+from agent_service.scoring import interval
+from agent_service.sweep.trials import Variant
+from stepwire.tables import write_csv
+
+Row = dict[str, Any]
+
+_MOST_PLOTTED = 40
+
+
+def rank(variants: Sequence[Variant], folders: Sequence[Sequence[Path]]) -> tuple[str, list[Row]]:
+    """The measure, and a row for each variant, best first. Any with failed seeds come last."""
+    scores = [[read_record(path)["score"] for path in paths] for paths in folders]
+    finished = [score for seeds in scores for score in seeds if score]
+    same_goal = not {"gamma", "objective", "horizon"} & variants[0].choices.keys()
+    measures = ("exact_value", "score") if same_goal else ()
+    measure = next(
+        (m for m in measures if all(s.get(m) is not None for s in finished)), "mean_return"
+    )
+    rows: list[Row] = []
+    for variant, seeds, paths in zip(variants, scores, folders, strict=True):
+        values = np.array([score[measure] for score in seeds if measure in score])
+        rows.append(
+            {
+                "label": variant.label,
+                "choices": variant.choices,
+                "mean": values.mean() if len(values) else None,
+                "interval": interval(values) if len(values) else None,
+                "failed": len(seeds) - len(values),
+                "runs": [*map(str, paths)],
+            }
+        )
+    rows.sort(key=lambda row: (row["failed"], math.inf if row["mean"] is None else -row["mean"]))
+    return measure, rows
+
+
+def lines(measure: str, rows: Sequence[Row]) -> Iterator[str]:
+    yield f"rank  {measure.replace('_', ' '):>12}  {'95% over seeds':24}  settings"
+    for place, row in enumerate(rows, start=1):
+        mean = "-" if row["mean"] is None else f"{row['mean']:.5g}"
+        span = "{:.5g} to {:.5g}".format(*row["interval"]) if row["interval"] else "-"
+        failed = f"  ({row['failed']} failed)" if row["failed"] else ""
+        yield f"{place:4}  {mean:>12}  {span:24}  {row['label']}{failed}"
+
+
+def save(folder: Path, title: str, measure: str, rows: Sequence[Row]) -> None:
+    header = "rank", *rows[0]["choices"], measure, "low", "high", "failed"
+    cells = (
+        [
+            place,
+            *row["choices"].values(),
+            row["mean"],
+            *(row["interval"] or ("", "")),
+            row["failed"],
+        ]
+        for place, row in enumerate(rows, start=1)
+    )
+    write_csv(folder / "ranking.csv", header, cells)
+    shown = [row for row in rows if row["mean"] is not None][:_MOST_PLOTTED][::-1]
+    figure, axes = new_chart(title, (8, 1.4 + 0.35 * len(shown)))
+    halves = [row["interval"][1] - row["mean"] if row["interval"] else 0 for row in shown]
+    axes.errorbar(
+        [row["mean"] for row in shown],
+        range(len(shown)),
+        xerr=halves,
+        fmt="o",
+        color=BLUE,
+        capsize=3,
+    )
+    axes.set_yticks(range(len(shown)), [row["label"][:60] for row in shown], parse_math=False)
+    axes.set(
+        xlabel=f"{measure.replace('_', ' ')}, with its 95% interval over seeds",
+        ylim=(-0.6, len(shown) - 0.4),
+    )
+    axes.grid(axis="x", alpha=0.25)
+    figure.savefig(folder / "ranking.png")

@@ -1,0 +1,97 @@
+"""A sweep's trials, and how one is run on whichever machine Ray picks."""
+
+import json
+import math
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from agent_service import checkpoints, launch
+from agent_service.learner import read_files
+from agent_service.settings import Settings
+from agent_service.sources import open_source
+from stepwire.client.replicas import Place
+from stepwire.errors import InvalidInputError, LimitError, StepwireError, UnreachableError
+from stepwire.flags import parse_value
+
+MAX_TRIALS = 10_000
+OPTION = "set."
+"""Marks a varied key as the environment's, not the learner's."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    choices: dict[str, Any]
+    options: dict[str, Any]
+    settings: dict[str, Any]
+
+    @property
+    def label(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.choices.items()) or "as given"
+
+    def order(self, seed: int, episodes: int | None) -> launch.Order:
+        settings = Settings.parse(self.settings | {"seed": seed}, "setting")
+        return launch.Order(self.options, settings, read_files(settings), episodes)
+
+
+def parse_variations(assignments: Sequence[str]) -> dict[str, list[Any]]:
+    """KEY=A,B,C; or KEY=["A,B", "C"] where a value holds a comma."""
+    variations = {}
+    for assignment in assignments:
+        key, _, text = assignment.partition("=")
+        key = {"lambda": "lambda_"}.get(key := key.strip().replace("-", "_"), key)
+        if not text or key in variations or key == "seed":
+            raise InvalidInputError(
+                f"--vary takes KEY=A,B,C, once for each key but seed, not {assignment!r}"
+            )
+        listed = parse_value(text)
+        values = (
+            listed
+            if isinstance(listed, list)
+            else [parse_value(x.strip()) for x in text.split(",")]
+        )
+        variations[key] = [*map(json.loads, dict.fromkeys(map(json.dumps, values)))]
+    return variations
+
+
+def variants(
+    variations: Mapping[str, list[Any]],
+    options: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    seeds: int,
+) -> list[Variant]:
+    if (total := seeds * math.prod(map(len, variations.values()))) > MAX_TRIALS or not total:
+        raise LimitError(
+            f"this sweep has {total:,} trials, and the limit is from 1 to {MAX_TRIALS:,}"
+        )
+    found = []
+    for values in product(*variations.values()):
+        choices = dict(zip(variations, values, strict=True))
+        theirs = {
+            key.removeprefix(OPTION): x for key, x in choices.items() if key.startswith(OPTION)
+        }
+        ours = {key: x for key, x in choices.items() if not key.startswith(OPTION)}
+        found.append(Variant(choices, {**options, **theirs}, {**settings, **ours}))
+    return found
+
+
+def run_trial(env: str, order: launch.Order, place: Place) -> dict[str, bytes]:
+    """The run's files, since this machine may share no disk with the sweep's.
+
+    A run that fails by itself, as by diverging, is a result. One that loses its service is not.
+    """
+    with tempfile.TemporaryDirectory() as folder, open_source(env, place) as source:
+        run = launch.prepare(order, source, folder)
+        try:
+            launch.carry_out(run, source)
+        except StepwireError as error:
+            if isinstance(error, UnreachableError) or not run.steps:
+                raise
+        files = (
+            path
+            for path in run.path.rglob("*")
+            if path.is_file() and path.name != checkpoints.PREVIOUS
+        )
+        return {str(path.relative_to(folder)): path.read_bytes() for path in files}

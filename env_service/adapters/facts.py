@@ -1,0 +1,53 @@
+"""The fields of a description, as a Gymnasium environment shows them."""
+
+from typing import Any
+
+import gymnasium
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+
+from env_service.adapters.declared import Declared
+from env_service.adapters.single import MASK_KEY, Env
+from env_service.adapters.toy_text import has_table
+from stepwire.errors import EnvironmentFailedError
+
+MAX_COPIES = 4096
+
+
+def single_facts(env: Env, declared: Declared) -> dict[str, Any]:
+    limits, layer = [], env
+    while isinstance(layer, gymnasium.Wrapper):
+        if isinstance(layer, gymnasium.wrappers.TimeLimit):
+            limits.append(layer._max_episode_steps)
+        layer = layer.env
+    return {
+        "observation_space": env.observation_space,
+        "action_space": env.action_space,
+        "time_limit": min(limits, default=0),
+        "max_copies": 1 if declared.exclusive else MAX_COPIES,
+        "has_masks": isinstance(env.action_space, spaces.Discrete)
+        and (env.has_wrapper_attr("action_masks") or _shows_masks(env, declared)),
+        "has_model": has_table(env),
+    }
+
+
+def vector_facts(env: VectorEnv[Any, Any, Any], declared: Declared) -> dict[str, Any]:
+    return {
+        "observation_space": env.single_observation_space,
+        "action_space": env.single_action_space,
+        "time_limit": (env.spec and env.spec.max_episode_steps) or 0,
+        "max_copies": env.num_envs,
+        "fixed_copies": True,
+        "has_masks": isinstance(env.single_action_space, spaces.Discrete)
+        and _shows_masks(env, declared),
+    }
+
+
+def _shows_masks(env: Env | VectorEnv[Any, Any, Any], declared: Declared) -> bool:
+    """Only a reset can tell, and one that is exclusive may be real, so that one is left alone."""
+    if declared.exclusive:
+        return False
+    result = env.reset()
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise EnvironmentFailedError("reset must return (observation, info), as in Gymnasium")
+    return MASK_KEY in result[1]
