@@ -18,7 +18,7 @@ soak: $(READY)  ## Run the long checks, then the tests again with bounds checks 
 	$(BIN)/pytest -n 2 -m soak --timeout 3600
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n 2 --dist loadfile -m 'not docker and not soak'
 
-bench: $(READY) .peers/common/ready .peers/mushroom/ready  ## Run every benchmark beside its peer; ONLY=NAME picks some
+bench: $(READY) .peers/common/ready .peers/mushroom/ready .peers/irsim/ready  ## Run every benchmark beside its peer; ONLY=NAME picks some
 	$(BIN)/python -m benchmarks $(ONLY)
 
 lint: $(READY)

@@ -204,7 +204,7 @@ class Agent:
         try:
             return method(request, timeout=timeout, metadata=self._channel.metadata)
         except grpc.RpcError as failure:
-            raise self._channel.error(failure) from None
+            raise self._channel.error(failure.code(), failure.details()) from None
 
     def _stream(self, method: Any, request: Any) -> Iterator[Any]:
         call = method(request, metadata=self._channel.metadata)

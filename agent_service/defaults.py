@@ -164,7 +164,10 @@ def _batch(
         elif limit == 1:
             rounds = 500
         worthwhile = 10 * ROUND_TRIP_SECONDS / step_seconds(description) * services
-        copies = _round(max(1, min(worthwhile, steps / rounds)))
+        wanted = steps / rounds
+        if settings.random_starts and rows and not plans:  # spread out, they seldom repeat work
+            wanted = max(wanted, min(rows * problem.actions.count, steps / _ROUNDS))
+        copies = _round(max(1, min(worthwhile, wanted)))
         copies = max(min(copies, widest * min(2 * services, most_sessions)), services)
     fewest = math.ceil(copies / widest)
     overlapped = min(2 * services if copies >= 32 else services, copies, most_sessions)

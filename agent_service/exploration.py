@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from agent_service.action_values import ActionValues, largest
+from agent_service.action_values import ActionValues, largest, picked_row
 from agent_service.schedules import Schedule
 from stepwire.arrays import Floats, Integers, index_type
 from stepwire.compiled import BLOCK, inlined, kernel
 from stepwire.lookup import row_of
-from stepwire.randomness import Stream, below, random_bits
+from stepwire.randomness import Bits, Stream, below, random_bits
 
 
 class Exploration(ABC):
@@ -22,7 +22,7 @@ class Exploration(ABC):
 
     def choose(self, values: ActionValues) -> Integers:
         """One action for each copy."""
-        return sample(ActionValues(self.chances(values.table), values.rows), self.stream)
+        return sample(values.like(self.chances(values.table)), self.stream)
 
 
 class EpsilonGreedy(Exploration):
@@ -33,8 +33,8 @@ class EpsilonGreedy(Exploration):
 
     def choose(self, values: ActionValues) -> Integers:
         """Draws as `chances` says, without the cost of working them out."""
-        actions = np.empty(values.copies, index_type(values.table.shape[1]))
-        _epsilon_choose(values.table, values.rows, self.schedule.now(), self.stream, actions)
+        actions = np.empty(values.copies, index_type(values.source.shape[1]))
+        _epsilon_choose(values.source, values.picks, self.schedule.now(), self.stream, actions)
         return actions
 
 
@@ -52,7 +52,7 @@ def softmax(table: Floats, temperature: float) -> Floats:
 
 def sample(chances: ActionValues, stream: Stream) -> Integers:
     """Draw an action for each copy from its row of probabilities."""
-    actions = np.empty(chances.copies, index_type(chances.table.shape[1]))
+    actions = np.empty(chances.copies, index_type(chances.source.shape[1]))
     _sample(chances.table.cumsum(axis=1), chances.rows, stream, actions)
     return actions
 
@@ -69,7 +69,7 @@ def _sample(cumulative: Floats, rows: Integers | None, stream: Stream, actions: 
 
 
 @inlined
-def _count_from(table: Floats, row: int, floor: float) -> int:
+def _count_from(table: Floats, row: int | np.uint64, floor: float) -> int:
     count = 0
     for action in range(table.shape[1]):
         count += table[row, action] >= floor
@@ -77,7 +77,7 @@ def _count_from(table: Floats, row: int, floor: float) -> int:
 
 
 @inlined
-def _any_from(table: Floats, row: int, floor: float, bits: np.uint32) -> int:
+def _any_from(table: Floats, row: int | np.uint64, floor: float, bits: np.uint32) -> int:
     """A random one of the actions whose values are at least `floor`."""
     skip, seen, chosen = np.int64(below(bits, _count_from(table, row, floor))), 0, 0
     for action in range(table.shape[1] - 1):
@@ -106,20 +106,31 @@ def epsilon_chances(table: Floats, epsilon: float) -> Floats:
 def _epsilon_choose(
     table: Floats, rows: Integers | None, epsilon: float, stream: Stream, actions: Integers
 ) -> None:
-    threshold, ties = np.uint64(epsilon * 2.0**32), random_bits(stream, len(table))
+    threshold = np.uint64(epsilon * 2.0**32)
+    ties = random_bits(stream, min(len(table), len(actions)))
     if rows is None:
         bits = random_bits(stream, len(actions))
         for copy in range(len(actions)):
             floor = _ALLOWED if bits[copy] < threshold else largest(table, copy)
             actions[copy] = _any_from(table, copy, floor, ties[copy])
         return
-    greedy = np.empty(len(table), actions.dtype)  # shared rows have no masks
+    _choose_greedy(table, rows, ties, actions)  # shared rows have no masks
+    for at in range(0, len(actions), BLOCK):
+        _stray(actions[at : at + BLOCK], table.shape[1], threshold, stream)
+
+
+@kernel
+def _choose_greedy(table: Floats, rows: Integers, ties: Bits, actions: Integers) -> None:
+    if len(table) > len(actions):
+        for copy in range(len(actions)):
+            own = picked_row(table, rows, copy)
+            actions[copy] = _any_from(table, own, largest(table, own), ties[copy])
+        return
+    greedy = np.empty(len(table), actions.dtype)
     for row in range(len(table)):
         greedy[row] = _any_from(table, row, largest(table, row), ties[row])
     for copy in range(len(actions)):
         actions[copy] = greedy[rows[copy]]
-    for at in range(0, len(actions), BLOCK):
-        _stray(actions[at : at + BLOCK], table.shape[1], threshold, stream)
 
 
 @kernel

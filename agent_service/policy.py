@@ -73,8 +73,9 @@ class Policy:
     def probabilities(self, states: States) -> ActionValues:
         """The chance that each action is taken."""
         if self.chances is not None:
-            return ActionValues(self.chances[self.features.of(states)])
-        table, rows = self.action_values(states)
+            return ActionValues(self.chances, self.features.of(states))
+        values = self.action_values(states)
+        table, rows = values.table, values.rows
         if self.temperature:
             return ActionValues(softmax(table, self.temperature), rows)
         return ActionValues(

@@ -17,7 +17,7 @@ from agent_service.weights import (
     settle,
     taken_values,
 )
-from stepwire.arrays import Array, Floats, Integers
+from stepwire.arrays import Array, Floats, Integers, aligned_zeros
 
 
 class Eligible(NamedTuple):
@@ -36,12 +36,12 @@ class Values:
 
     def __init__(self, features: Features, actions: int, alpha: Schedule | None = None) -> None:
         self.features, self.alpha = features, alpha
-        self.weights: Floats = np.zeros((features.size, actions))
+        self.weights: Floats = aligned_zeros(features.size, actions)
         self.ledger: Floats = np.zeros((features.size, actions, 3))
 
     def of(self, states: States) -> ActionValues:
         encoded = self.features.of(states)
-        if states.masks is None and encoded.ndim == 1 and len(self.weights) <= len(encoded):
+        if states.masks is None and encoded.ndim == 1:
             return ActionValues(self.weights, encoded)
         table = all_values(self.weights, encoded)
         if states.masks is not None:

@@ -11,21 +11,24 @@ import numpy as np
 from agent_service.features.base import feature, width
 from agent_service.step import target_of
 from stepwire.arrays import Array, Floats, Integers
-from stepwire.compiled import inlined, kernel
+from stepwire.compiled import AHEAD, inlined, kernel, prefetch
 from stepwire.outcome import INTERRUPTED
 
 ADAPTIVE = -1.0
 """In place of a step size: let each weight find its own."""
 
 _PATIENCE = 8.0
+_TRACE = 1e-30  # a count of nothing, that can still carry a sign
+_CACHED = 1 << 15  # weights, with their ledger
 
 
 @inlined
 def fill_values(weights: Floats, encoded: Array, row: int, values: Floats, at: int) -> None:
     """Write the value of every action in a row's state to `values[at]`."""
+    index, strength = feature(encoded, row, 0)
     for action in range(weights.shape[1]):
-        values[at, action] = 0.0
-    for k in range(width(encoded)):
+        values[at, action] = strength * weights[index, action]
+    for k in range(1, width(encoded)):
         index, strength = feature(encoded, row, k)
         for action in range(weights.shape[1]):
             values[at, action] += strength * weights[index, action]
@@ -59,6 +62,17 @@ def _credit(
         ledger.flat[entry + np.uint64(1)] += share
 
 
+@inlined
+def _fetch_ahead(
+    weights: Floats, ledger: Floats, encoded: Array, actions: Integers, row: int
+) -> None:
+    later = min(row + AHEAD, len(encoded) - 1)
+    at = feature(encoded, later, 0)[0] * np.uint64(weights.shape[1]) + np.uint64(actions[later])
+    prefetch(weights, at)
+    prefetch(ledger, at * np.uint64(3))
+    prefetch(ledger, at * np.uint64(3) + np.uint64(2))
+
+
 @kernel
 def taken_values(weights: Floats, encoded: Array, actions: Integers) -> Floats:
     values = np.empty(len(encoded))
@@ -75,7 +89,10 @@ def credit_errors(
 ) -> float:  # fmt: skip
     """Note each row's error against its weights, and give the errors' sum. See `Backup.terms`."""
     total = 0.0
+    large = encoded.ndim == 1 and weights.size > _CACHED
     for row in range(len(encoded)):
+        if large:
+            _fetch_ahead(weights, ledger, encoded, actions, row)
         if reasons[row] != INTERRUPTED:
             target = target_of(now, now_rows, discount, later, later_rows, reasons, row)
             error = target - _value(weights, encoded, row, actions[row])
@@ -115,9 +132,11 @@ def settle(
                 _settle(weights, ledger, index, action, alpha, scale, pooled)
     else:
         for row in range(len(encoded)):
+            _fetch_ahead(weights, ledger, encoded, actions, row)
             for k in range(width(encoded)):
                 used = int(feature(encoded, row, k)[0])
-                _settle(weights, ledger, used, actions[row], alpha, scale, pooled)
+                if ledger[used, actions[row], 1]:
+                    _settle(weights, ledger, used, actions[row], alpha, scale, pooled)
 
 
 @inlined
@@ -131,20 +150,12 @@ def _settle(
     stays at 1 while a value is still travelling and falls as 1/n once errors are noise. The history
     counts the rows seen at such changes, and has the sign of the last error.
     """
-    total, rows, history = (
-        ledger[index, action, 0],
-        ledger[index, action, 1],
-        ledger[index, action, 2],
-    )
-    if rows == 0:
-        return
+    total, rows = ledger[index, action, 0], ledger[index, action, 1]
     ledger[index, action, 0] = ledger[index, action, 1] = 0.0
     if alpha == ADAPTIVE:
-        weight = _PATIENCE * max(rows, 1.0)
+        history, weight = ledger[index, action, 2], _PATIENCE * max(rows, 1.0)
         alpha = scale * weight / (weight + abs(history))
-        if total != 0:
-            turned = total * history < 0
-            ledger[index, action, 2] = math.copysign(
-                max(abs(history) + rows * turned, 1e-300), total
-            )
+        turned = ((total < 0) & (history > 0)) | ((total > 0) & (history < 0))
+        count, sign = max(abs(history) + rows * turned, _TRACE), total + (total == 0) * history
+        ledger[index, action, 2] = math.copysign(count * (sign != 0), sign)
     weights[index, action] += alpha * (total / max(rows, 1.0) if pooled else total)

@@ -5,7 +5,10 @@ from contextlib import chdir
 from importlib import import_module
 from tempfile import TemporaryDirectory
 
-NAMES = ["headline", "startup", "worlds", "bandits", "algorithms", "features"]
+NAMES = [
+    "headline", "race", "interfaces", "maps", "latency", "vectors", "replicas", "worlds", 
+    "simulators", "bandits", "algorithms", "features", "logs", "serving", "startup",
+]  # fmt: skip
 
 
 def main() -> None:
@@ -22,4 +25,5 @@ def main() -> None:
                     print("|---" * len(row) + "|")
 
 
-main()
+if __name__ == "__main__":
+    main()

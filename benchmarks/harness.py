@@ -1,11 +1,19 @@
 """Runs Stepwire's command line and the peers' scripts, each as a process of its own."""
 
 import json
+import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from stepwire.arrays import Floats
+from tests.processes import serving
 
 ROOT = Path(__file__).parent.parent
 STEPWIRE = Path(sys.executable).with_name("stepwire")
@@ -56,3 +64,40 @@ def lake_peer(name: str, *widths: int) -> Facts:
     """A peer on FrozenLake, at the best of these numbers of copies."""
     trials = [median(lambda n=n: peer("frozenlake", name, n)[0]) for n in widths]
     return max(trials, key=lambda facts: facts["steps_per_second"])
+
+
+def timed(work: Callable[[], object], seconds: float = 1.5) -> Floats:
+    """How long each of many calls takes, after a few to warm up."""
+    for _ in range(20):
+        work()
+    times = [time.perf_counter()]
+    while times[-1] < times[0] + seconds:
+        work()
+        times.append(time.perf_counter())
+    return np.diff(times)
+
+
+def wire(kind: str) -> Floats:
+    """The peer gets the allocator settings that Stepwire gives itself."""
+    with patch.dict(
+        os.environ, MALLOC_MMAP_THRESHOLD_=str(16 << 20), MALLOC_TRIM_THRESHOLD_=str(64 << 20)
+    ):
+        return np.array(peer("wire", kind)[0]["seconds"])
+
+
+def in_turns(rounds: int = 5, /, **trials: Callable[[], Any]) -> dict[str, Floats]:
+    """Each trial's results, joined. They take turns, to share any drift in the machine's speed."""
+    results = [[trial() for trial in trials.values()] for _ in range(rounds)]
+    return {
+        name: np.hstack(column)
+        for name, column in zip(trials, zip(*results, strict=True), strict=True)
+    }
+
+
+def serving_ours(*names: str, **keywords: Any) -> Any:
+    """A service with these classes of benchmarks/envs.py."""
+    return serving(*(f"{name}=benchmarks.envs:{name}" for name in names), cwd=ROOT, **keywords)
+
+
+def microseconds(seconds: float) -> str:
+    return f"{1e6 * seconds:,.0f}"

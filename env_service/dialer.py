@@ -44,7 +44,7 @@ class Dialer:
             try:
                 first = next(call, None)
             except grpc.RpcError as failure:
-                first, error = None, self._channel.error(failure)
+                first, error = None, self._channel.error(failure.code(), failure.details())
                 if isinstance(error, RefusedError):
                     answers.put(None)
                     raise error from None

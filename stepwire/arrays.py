@@ -1,6 +1,8 @@
 """Names for the kinds of array that pass between modules."""
 
+import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,18 @@ Batch = Sequence[Array]
 """One array for each leaf of a space, each with a row for each copy."""
 
 
+@cache
 def index_type(count: int) -> np.dtype[Any]:
     """The narrowest unsigned type that can tell `count` things apart."""
     return np.min_scalar_type(max(int(count) - 1, 0))
+
+
+def highest(array: Array) -> Any:
+    """`array.max()`, which for one copy would cost more than its step does."""
+    return array.item() if array.size == 1 else array.max()
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """Starts on a cache line, so that a short row is one load from memory and not two."""
+    room = np.zeros(math.prod(shape) + 8)
+    return room[-room.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)

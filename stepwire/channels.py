@@ -65,8 +65,8 @@ class Channel:
         else:
             self.grpc = grpc.insecure_channel(target, options)
 
-    def error(self, failure: grpc.RpcError) -> StepwireError:
-        error = as_error(failure.code(), failure.details() or "", self.address)
+    def error(self, code: grpc.StatusCode, details: str | None) -> StepwireError:
+        error = as_error(code, details or "", self.address)
         if isinstance(error, RefusedError) and self._withheld:
             error.add_note(
                 "the token was not sent, since this link is in clear: set STEPWIRE_TLS_CA"
@@ -79,7 +79,7 @@ class Channel:
         try:
             yield
         except grpc.RpcError as failure:
-            raise self.error(failure) from None
+            raise self.error(failure.code(), failure.details()) from None
 
     def close(self) -> None:
         self.grpc.close()

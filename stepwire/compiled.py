@@ -8,11 +8,16 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 
 from stepwire.arrays import Array, Integers
 
 BLOCK = 2048
 """Copies that a kernel with several passes takes at a time, so that they stay in the cache."""
+
+AHEAD = 128
+"""How many copies ahead a kernel asks for the memory that a large table's look-ups will need."""
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,8 +28,27 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a small helper into the kernels that call it."""
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+    """Compile a small helper into the kernels that call it. It may not make or return an array:
+    it counts no references, since each count is an atomic instruction in the innermost loop.
+    """
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy", _nrt=False)(function))
+
+
+@intrinsic
+def _prefetch(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(hint, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])
+
+    return numba.void(numba.uint64), generate
+
+
+@inlined
+def prefetch(array: Array, element: np.uint64) -> None:
+    """Start loading an element of a contiguous array. It is only a hint: any number is safe."""
+    _prefetch(np.uint64(array.ctypes.data) + np.uint64(element) * np.uint64(array.itemsize))
 
 
 @kernel

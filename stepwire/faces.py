@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from stepwire.arrays import Array, Flags
+from stepwire.arrays import Array, Flags, highest
 from stepwire.client.service import Options, Service
 from stepwire.errors import NotReadyError
 from stepwire.outcome import INTERRUPTED, TERMINATED, TRUNCATED, Endings, Info, Outcome
@@ -63,7 +63,8 @@ class Lease:
         layout = self.session.description.actions
         batch = layout.pack(actions, self.session.copies)
         for leaf, array in zip(layout.leaves, batch, strict=True):
-            leaf.check(array, bounded=True)
+            if not leaf.counted:  # packing has checked the others
+                leaf.check(array, bounded=True)
         self.session.send(batch)
         return self.session.get()
 
@@ -169,13 +170,13 @@ class ServedVectorEnv(VectorEnv[Any, Any, Any]):
         if endings := outcome.endings:
             reasons[endings.copies] = endings.reasons
             infos |= self._final_infos(endings, reasons != 0)
-            for copy in endings.by(INTERRUPTED):
+            for copy in endings.by(INTERRUPTED) if highest(endings.reasons) == INTERRUPTED else ():
                 self._add_info(infos, {"interrupted": True}, copy)
         if overrides := outcome.overrides:
             applied = self.description.actions.unstack(overrides.actions)
             for copy, action in zip(overrides.copies, applied, strict=True):
                 self._add_info(infos, {"applied_action": action}, copy)
-        terminated, truncated = reasons & TERMINATED != 0, reasons & (TRUNCATED | INTERRUPTED) != 0
+        terminated, truncated = (reasons & TERMINATED).view(bool), reasons >= TRUNCATED
         return observations, rewards, terminated, truncated, infos
 
     def render(self) -> Any:
@@ -187,7 +188,7 @@ class ServedVectorEnv(VectorEnv[Any, Any, Any]):
 
     def _view(self, outcome: Outcome) -> tuple[Any, Info]:
         observations = self.description.observations.unpack(outcome.observations)
-        return observations, self._merge(outcome, np.ones(self.num_envs, bool))
+        return observations, self._merge(outcome, None)
 
     def _final_infos(self, endings: Endings, ended: Flags) -> Info:
         finals = np.empty(self.num_envs, object)
@@ -200,12 +201,13 @@ class ServedVectorEnv(VectorEnv[Any, Any, Any]):
             "_final_info": ended,
         }
 
-    def _merge(self, view: Outcome | Endings, present: Flags) -> Info:
-        """Each copy's info, as one dict of arrays."""
+    def _merge(self, view: Outcome | Endings, present: Flags | None) -> Info:
+        """The info of the copies that are `present`, or of all, as one dict of arrays."""
         infos: Info = {}
         for copy, info in sorted(view.infos.items()):
             self._add_info(infos, info, copy)
         if view.masks is not None:
+            present = np.ones(self.num_envs, bool) if present is None else present
             masks = np.zeros((self.num_envs, view.masks.shape[1]), np.int8)
             masks[present] = view.masks
             infos |= {"action_mask": masks, "_action_mask": present}

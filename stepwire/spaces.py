@@ -1,14 +1,14 @@
 """Gymnasium's spaces as flat batches of arrays, in the types that the contract fixes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from stepwire import limits
-from stepwire.arrays import Array, Batch, index_type
+from stepwire.arrays import Array, Batch, highest, index_type
 from stepwire.errors import InvalidInputError, LimitError
 
 Space = spaces.Space[Any]
@@ -45,8 +45,8 @@ class Leaf:
         self.dtype = self.low.dtype
         if self.counted:
             self.counts = self.high - self.low + 1
-            self.dtype = index_type(self.counts.max())
-            self._fewest = int(self.counts.min())
+            self.dtype = index_type(int(self.counts.max()))
+            self._fewest, self._offset = int(self.counts.min()), bool(self.low.any())
 
     def pack(self, values: Any, rows: int) -> Array:
         """Turn users' values into an array for the wire, refusing any that would change."""
@@ -60,8 +60,9 @@ class Leaf:
         if kind == "f" and self.dtype.kind != "f" and (array != np.floor(array)).any():
             raise InvalidInputError(f"{self.name} must be a whole number, in {self.space}")
         if self.counted:
-            self.check_bounds(array)
-            array = array - self.low
+            if self._offset or array.min() < 0 or highest(array) >= self._fewest or kind == "f":
+                self.check_bounds(array)
+                array = array - self.low
         elif self.dtype.kind != "f" and array.dtype != self.dtype:
             self.check_bounds(array)
         return array.astype(self.dtype, order="C")
@@ -69,16 +70,25 @@ class Leaf:
     def unpack(self, array: Array) -> Array:
         """Turn an array from the wire into a new one of users' values."""
         values = array.astype(self.space.dtype)
-        return values + self.low.astype(self.space.dtype) if self.counted else values
+        return (
+            values + self.low.astype(self.space.dtype) if self.counted and self._offset else values
+        )
+
+    def rows(self, array: Array) -> Iterable[Any]:
+        """Each copy's value."""
+        values = self.unpack(array)
+        if self.shape:
+            return values
+        return values.tolist() if self.counted else map(np.asarray, values)
 
     def check(self, array: Array, *, bounded: bool) -> None:
         """Refuse an array from the wire that is unsafe to compute with."""
         if self.counted:
-            if array.max() >= self._fewest:
+            if highest(array) >= self._fewest:
                 self.check_bounds(array.astype(np.int64) + self.low)
         elif bounded:
             self.check_bounds(array)
-        elif self.dtype.kind == "f" and math.isnan(array.max()):
+        elif self.dtype.kind == "f" and math.isnan(highest(array)):
             raise InvalidInputError(f"{self.name} is NaN")
 
     def check_bounds(self, values: Array) -> None:
@@ -128,12 +138,7 @@ class Layout:
 
     def unstack(self, batch: Batch) -> list[Any]:
         """The value of each copy in a batch."""
-        columns = [
-            leaf.unpack(array).tolist()
-            if isinstance(leaf.space, spaces.Discrete)
-            else map(np.asarray, leaf.unpack(array))
-            for leaf, array in zip(self.leaves, batch, strict=True)
-        ]
+        columns = [leaf.rows(array) for leaf, array in zip(self.leaves, batch, strict=True)]
         if not self.leaves[0].keys:
             return list(columns[0])
         return [_join(self.space, iter(row)) for row in zip(*columns, strict=True)]

@@ -9,8 +9,15 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+from contextlib import closing
 from functools import cache
 from pathlib import Path
+
+from agent_service import Agent
+from stepwire.channels import Channel
+from stepwire.health import is_serving
+from stepwire.security import Security
+from tests.processes import free_address, wait_until
 
 ROOT = Path(__file__).parent.parent
 USERS_BASE = "python:3.12-slim"
@@ -68,6 +75,9 @@ class Compose:
     def __init__(self, **variables):
         self.project = f"stepwire-test-{secrets.token_hex(4)}"
         self.variables = {"STEPWIRE_BASE_IMAGE": base_image(), **variables}
+        self.page, self.agent = free_address(), free_address()
+        for name, address in ("PAGE", self.page), ("AGENT", self.agent):
+            self.variables[f"STEPWIRE_{name}_PORT"] = address.split(":")[1]
         self._tool = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
 
     def __call__(self, *arguments, check=True):
@@ -87,9 +97,23 @@ class Compose:
         return done.stdout.strip()
 
     def container(self, service):
+        return self.containers(service)[0]
+
+    def security(self):
+        """With the token that the services made."""
+        return Security(
+            token=docker("exec", self.container("environment"), "cat", "/secrets/token")
+        )
+
+    def wait_for_agent(self):
+        with closing(Channel(self.agent)) as channel:
+            wait_until(lambda: is_serving(channel), 120)
+        return Agent(self.agent, self.security())
+
+    def containers(self, service):
         label = "label=com.docker.compose"
         filters = f"{label}.project={self.project}", f"{label}.service={service}"
-        return docker("ps", "-aq", *(f"--filter={each}" for each in filters)).split()[0]
+        return docker("ps", "-aq", *(f"--filter={each}" for each in filters)).split()
 
     def __enter__(self):
         return self

@@ -61,7 +61,7 @@ class Bayesian(Algorithm):
         noise = 1 if self._binary else (self.totals[_SURPRISE] or 1) / (self.totals[_SEEN] or 1)
         width = self.settings.confidence * math.sqrt(noise) * (1 - self.progress)
         spreads *= width * self.deviations(spreads.shape)
-        return (self.values.of(states).table + spreads).argmax(axis=1)
+        return _most_hopeful(self.values.of(states).table, spreads)
 
     def state(self) -> dict[str, Array]:
         return {"covariances": self.covariances, "totals": self.totals}
@@ -78,7 +78,7 @@ class Bayesian(Algorithm):
 def _spreads(covariances: Floats, encoded: Array) -> Array:
     """sqrt(f' C f), for each copy and action. Copies run innermost, in vector instructions."""
     actions, size, _ = covariances.shape
-    spreads = np.empty((len(encoded), actions), np.float32)
+    spreads = np.empty((actions, len(encoded)), np.float32)
     for first in range(0, len(encoded), _BLOCK):
         x = encoded[first : first + _BLOCK].T.astype(np.float32).copy()
         row, variance = np.empty_like(x[0]), np.empty_like(x[0])
@@ -86,14 +86,27 @@ def _spreads(covariances: Floats, encoded: Array) -> Array:
             variance[:] = 0
             for j in range(size):
                 row[:] = 0
-                for k in range(j + 1):
-                    entry = np.float32(covariances[action, j, k] * (1 if j == k else 2))
+                entries = covariances[action, j]
+                for k in range(0, j - 1, 2):  # two at a time, to halve the stores
+                    one, other = np.float32(2 * entries[k]), np.float32(2 * entries[k + 1])
                     for i in range(len(row)):
-                        row[i] += entry * x[k, i]
+                        row[i] += one * x[k, i] + other * x[k + 1, i]
+                odd, own = np.float32(2 * entries[j - 1] * (j % 2)), np.float32(entries[j])
                 for i in range(len(row)):
-                    variance[i] += row[i] * x[j, i]
-            spreads[first : first + _BLOCK, action] = np.sqrt(np.maximum(variance, 0))
-    return spreads
+                    variance[i] += (row[i] + odd * x[j - 1, i] + own * x[j, i]) * x[j, i]
+            for i in range(len(row)):
+                spreads[action, first + i] = math.sqrt(max(variance[i], np.float32(0)))
+    return spreads.T
+
+
+@kernel
+def _most_hopeful(means: Floats, bonuses: Array) -> Integers:
+    best, actions = np.full(len(means), -np.inf), np.zeros(len(means), np.int64)
+    for action in range(means.shape[1]):
+        for i in range(len(means)):
+            hope = means[i, action] + bonuses[i, action]
+            actions[i], best[i] = max(actions[i], action * (hope > best[i])), max(best[i], hope)
+    return actions
 
 
 @kernel
@@ -115,7 +128,9 @@ def _absorb(
         if binary:
             pull, shrink = _logistic_evidence(mean, variance, rewards[i])
             totals[_CERTAINTY] += shrink
-            weights[0] += pull / (totals[_CERTAINTY] + 0.1)
+            level = pull / (totals[_CERTAINTY] + 0.1)
+            for other in range(weights.shape[1]):
+                weights[0, other] += level
         else:
             pull, shrink = (rewards[i] - mean) / (1 + variance), 1 / (1 + variance)
             totals[_SURPRISE] += pull * pull / shrink

@@ -17,7 +17,7 @@ class DoubleQ(Algorithm):
 
     def select(self, states: States) -> Integers:
         one, other = self.values.of(states), self.other.of(states)
-        return self.exploration.choose(one._replace(table=(one.table + other.table) / 2))
+        return self.exploration.choose(one.like((one.table + other.table) / 2))
 
     def update(self, step: Step) -> float:
         heads = random_bits(self.stream, 1)[0] & 1

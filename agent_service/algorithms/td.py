@@ -30,8 +30,6 @@ class TemporalDifference(Algorithm):
         if self._gaps.any() and (gaps := self._gaps.take(rows)).any():
             state = self._names.states[rows[gaps.argmax()]]
             raise InvalidInputError(f"{self.settings.policy} has no row for state {state}")
-        if len(rows) < len(self.chances):
-            return sample(ActionValues(self.chances[rows]), self.stream)
         return sample(ActionValues(self.chances, rows), self.stream)
 
     def update(self, step: Step) -> float:

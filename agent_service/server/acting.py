@@ -66,7 +66,7 @@ class Actor:
             values = policy.action_values(states)
             held = self._live.baseline if self._live else 0.0
             explore = self._live.explore / (1 - held) if self._live else live.LEAST_EXPLORING
-            chances = values._replace(table=epsilon_chances(values.table, explore))
+            chances = values.like(epsilon_chances(values.table, explore))
         else:
             chances, held = policy.probabilities(states), 0.0
         with self._lock:
@@ -75,7 +75,7 @@ class Actor:
                 others = self._baseline(values)
                 baseline = random_bits(self._stream, len(actions)) < held * 2**32
                 actions = np.where(baseline, sample(others, self._stream), actions)
-                chances = chances._replace(table=(1 - held) * chances.table + held * others.table)
+                chances = chances.like((1 - held) * chances.table + held * others.table)
             first = max(self._next_id, time.time_ns())
             self._next_id = first + len(actions)
         probabilities = chances.at(actions)
@@ -100,7 +100,7 @@ class Actor:
         allowed = values.table > -np.inf
         if (action := self._live.baseline_action) is not None:
             allowed &= ~allowed[:, [action]] | (np.arange(allowed.shape[1]) == action)
-        return values._replace(table=allowed / allowed.sum(axis=1, keepdims=True))
+        return values.like(allowed / allowed.sum(axis=1, keepdims=True))
 
 
 def _version(run: Run) -> tuple[int, int] | None:

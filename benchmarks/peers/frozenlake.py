@@ -1,6 +1,6 @@
 """Q-learning on FrozenLake8x8-v1 through each peer, in learning steps a second.
 
-    python frozenlake.py PEER [COPIES]
+    python frozenlake.py PEER [COPIES] [RACE]
 
 PEER is jax, dm_env_rpc or gymnasium. Prints one JSON line, with the exact value of the policy
 learned (the optimum is 0.41464; slow peers run out of time first). dm_env_rpc's server is a second
@@ -21,6 +21,7 @@ import numpy as np
 
 ENV, STATES, ACTIONS, LIMIT = "FrozenLake8x8-v1", 64, 4, 200
 ALPHA, BATCH_ALPHA, GAMMA, EPSILON, TIE, SECONDS = 0.05, 0.2, 0.99, 0.2, 1e-9, 2.0
+OPTIMUM = 0.41464
 rng = np.random.default_rng(0)
 
 
@@ -127,8 +128,11 @@ def gymnasium(copies):
     return learn(gym.make(ENV) if copies == 1 else gym.make_vec(ENV, copies, "sync"), copies)
 
 
-def jax(copies):
-    """Environment and learner in one compiled scan, as gymnax users write it."""
+def jax(copies, race=False):
+    """Environment and learner in one compiled scan, as gymnax users write it.
+
+    With `race`, it gives the seconds that learning takes to come within 1% of the optimum.
+    """
     import jax as jx
     import jax.numpy as jnp
 
@@ -155,6 +159,18 @@ def jax(copies):
         run((jnp.zeros((STATES, ACTIONS)), zeros, zeros), jx.random.key(0))
     )
     carry = jx.block_until_ready(run(carry, jx.random.key(1)))
+    if race:
+        carry, seconds, seed = (
+            (jnp.zeros((STATES, ACTIONS)), zeros, zeros),
+            0.0,
+            time.time_ns() % 2**20,
+        )
+        while policy_value(carry[0]) < 0.99 * OPTIMUM and seconds < 20:
+            key, start = jx.random.key(seed := seed + 1), time.perf_counter()
+            carry = jx.block_until_ready(run(carry, key))
+            seconds += time.perf_counter() - start
+        print(json.dumps({"seconds": seconds}))
+        sys.exit()
     steps, start = 0, time.perf_counter()
     while time.perf_counter() - start < SECONDS:
         carry = jx.block_until_ready(run(carry, jx.random.key(steps)))

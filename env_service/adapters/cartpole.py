@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.envs.classic_control.utils import maybe_parse_reset_bounds
 
 from env_service.world import Copies
-from stepwire.arrays import Batch
+from stepwire.arrays import Batch, Integers
 from stepwire.outcome import TRUNCATED, Endings, Info, Outcome
 
 ENTRY_POINT = "gymnasium.envs.classic_control.cartpole:CartPoleVectorEnv"
@@ -22,27 +22,33 @@ class CartPoles(Copies):
     def __init__(self, name: str, count: int, keywords: Info) -> None:
         self._env: Any = gymnasium.make_vec(name, count, "vector_entry_point", **keywords)
         self._env.reset()
+        self._env.action_space.contains = lambda _: True  # the session has checked, more quickly
         self._randoms = np.random.default_rng().spawn(count)
 
     def reset(self, seed: int | None, options: Info) -> Outcome:
         copies = range(len(self._randoms))
         if seed is not None:
             self._randoms = [np.random.default_rng(seed + copy) for copy in copies]
-        return self._restart(list(copies), maybe_parse_reset_bounds(options, *_SPREAD))
+        return self._restart(np.array(copies), maybe_parse_reset_bounds(options, *_SPREAD))
 
     def step(self, actions: Batch) -> Outcome:
         finals, rewards, terminated, truncated, _ = self._env.step(actions[0])
         ended = self._env.prev_done.nonzero()[0]
         if not len(ended):
             return Outcome([finals], rewards)
-        outcome = self._restart(ended.tolist(), _SPREAD)
+        outcome = self._restart(ended, _SPREAD)
         reasons = terminated[ended] + TRUNCATED * truncated[ended]
-        outcome.rewards, outcome.endings = rewards, Endings(ended, reasons, [finals[ended]])
+        outcome.rewards, outcome.endings = (
+            rewards,
+            Endings(ended, reasons, [finals.take(ended, axis=0)]),
+        )
         return outcome
 
-    def _restart(self, copies: list[int], spread: tuple[float, float]) -> Outcome:
+    def _restart(self, copies: Integers, spread: tuple[float, float]) -> Outcome:
         env, (low, high) = self._env, spread
-        draws = np.array([self._randoms[copy].random(4) for copy in copies])
-        env.state[:, copies], env.steps[copies] = (low + (high - low) * draws).T, 0
+        draws = np.empty((len(copies), 4))
+        for copy, row in zip(copies.tolist(), draws, strict=True):
+            self._randoms[copy].random(out=row)
+        env.state.T[copies], env.steps[copies] = low + (high - low) * draws, 0
         env.prev_done[:] = False
         return Outcome([env.state.T.astype(np.float32)])

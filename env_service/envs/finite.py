@@ -11,12 +11,14 @@ from env_service.envs.alias import build_slots, draw
 from env_service.world import Copies, World
 from stepwire import limits
 from stepwire.arrays import Array, Batch, Flags, Integers, index_type
-from stepwire.compiled import BLOCK, gather, kernel, where
+from stepwire.compiled import AHEAD, BLOCK, gather, kernel, prefetch, where
 from stepwire.description import Description
 from stepwire.errors import LimitError
 from stepwire.model import Model
 from stepwire.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
 from stepwire.randomness import Stream, new_stream, random_bits
+
+_CACHED = 1 << 18  # words of a table
 
 
 def check_size(transitions: int) -> None:
@@ -48,7 +50,7 @@ class FiniteWorld(World):
             states, actions = np.nonzero(~model.allowed)
             stand_ins = model.allowed.argmax(axis=1)[states]
             slots[states * model.actions + actions] = slots[states * model.actions + stand_ins]
-        self.slots = slots.ravel()
+        self.slots = slots.flatten()  # NumPy, unlike Numba, puts a large array on huge pages
 
         chances = model.reachable / model.reachable.sum() if random_starts else model.starts
         starts = np.flatnonzero(chances).astype(np.uint32)
@@ -136,6 +138,11 @@ def _transit(
     bits = random_bits(stream, len(states))
     words = np.empty(len(states), slots.dtype)
     for i in range(len(states)):
+        if len(slots) > _CACHED:
+            later = min(i + AHEAD, len(states) - 1)
+            first = np.uint64((np.int64(states[later]) * choices + actions[later]) * width * 3)
+            prefetch(slots, first)
+            prefetch(slots, first + np.uint64(3 * width - 1))
         pair = np.uint64(states[i]) * np.uint64(choices) + np.uint64(actions[i])
         words[i] = draw(slots, width, pair, bits[i])
     return words

@@ -20,11 +20,10 @@ from stepwire.v1.environment_pb2_grpc import (
     DialInServiceServicer,
     add_DialInServiceServicer_to_server,
 )
-from stepwire.wire.status import as_error, as_status
+from stepwire.wire.status import CODES, as_error, as_status
 
 _MOST_STREAMS = 256
 _OFFER_SECONDS = 1.0  # how long a call waits for its device's next stream
-_CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
 class Line:
@@ -52,13 +51,15 @@ class Line:
         if answer is None:
             raise UnreachableError(f"the link to {self.device} is down")
         if answer.status.code:
-            code = _CODES.get(answer.status.code, grpc.StatusCode.UNKNOWN)
+            code = CODES.get(answer.status.code, grpc.StatusCode.UNKNOWN)
             raise as_error(code, answer.status.message, self.device)
         return getattr(answer, kind) if answer.HasField(kind) else None
 
     def cancel(self) -> None:
         self.requests.put(None)
         self.responses.put(None)
+
+    close = cancel
 
 
 class Dock(DialInServiceServicer):

@@ -18,6 +18,7 @@ class Stream(Protocol):
     def put(self, request: pb.SessionRequest) -> None: ...
     def get(self) -> pb.SessionResponse: ...
     def cancel(self) -> None: ...
+    def close(self) -> None: ...
 
 
 class MendingLink:
@@ -70,7 +71,7 @@ class MendingLink:
     def _hang_up(self) -> None:
         stream, self._stream = self._stream, None
         if stream:
-            stream.cancel()
+            stream.close()
 
     def _watch(self) -> None:
         """A stream has no deadline for one message, so cancel it when a response is overdue."""

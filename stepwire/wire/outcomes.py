@@ -3,7 +3,7 @@
 import numpy as np
 from google.protobuf.internal.containers import MessageMap
 
-from stepwire.arrays import Array, Flags, Integers
+from stepwire.arrays import Array, Flags, Integers, highest
 from stepwire.description import Description
 from stepwire.errors import InvalidInputError
 from stepwire.lookup import Lookup
@@ -89,7 +89,7 @@ class OutcomeReader:
             wanted = " or ".join(map(type_name, allowed))
             raise InvalidInputError(f"rewards are {type_name(message.type)}, not {wanted}")
         rewards = from_bytes(message.data, DTYPES[message.type], (self._copies,), "rewards")
-        if levels and rewards.max() >= levels:
+        if levels and highest(rewards) >= levels:
             raise InvalidInputError(f"a reward is level {rewards.max()} of only {levels}")
         if not levels and not np.isfinite(rewards).all():
             raise InvalidInputError("a reward is NaN or infinite")

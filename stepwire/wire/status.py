@@ -8,6 +8,7 @@ import grpc
 
 from stepwire.errors import DeadlineError, StepwireError, UnreachableError
 
+CODES = {code.value[0]: code for code in grpc.StatusCode}
 _LONGEST_MESSAGE = 600  # characters; gRPC may drop a status whose encoding passes 8 KiB
 
 Request = TypeVar("Request")
