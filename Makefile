@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test test-docker soak bench lint stubs
+.PHONY: run test test-docker soak bench lint stubs reference
 
 run: $(READY)  ## Train on the gridworld over gRPC and show the result
 	@$(BIN)/stepwire train gridworld
@@ -31,6 +31,9 @@ lint: $(READY)
 stubs: $(READY)  ## Generate stepwire/v1 from proto/
 	$(BIN)/python -m grpc_tools.protoc -I proto --python_out=$(or $(OUT),.) --pyi_out=$(or $(OUT),.) \
 		--grpc_python_out=$(or $(OUT),.) proto/stepwire/v1/*.proto
+
+reference: $(READY)  ## Generate docs/reference.md from the code
+	$(BIN)/python docs/reference.py > docs/reference.md
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Stepwire needs Python 3.11 or later: make PYTHON=python3.11")'

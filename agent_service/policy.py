@@ -41,6 +41,10 @@ class Policy:
         """Indexed [feature, action]. For a table, this is Q[state, action]."""
         return self.values.weights
 
+    @property
+    def is_greedy(self) -> bool:
+        return self.chances is None and not self.temperature
+
     def arrays(self) -> dict[str, Array]:
         given = {} if self.chances is None else {"chances": self.chances}
         return {"weights": self.weights} | given | self.features.arrays()
@@ -66,7 +70,7 @@ class Policy:
         return problem.description.actions.unstack(action)[0]
 
     def select(self, states: States) -> Integers:
-        if self.chances is None and not self.temperature:
+        if self.is_greedy:
             return self.action_values(states).greedy()
         return sample(self.probabilities(states), self._stream)
 

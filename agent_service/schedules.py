@@ -1,6 +1,5 @@
 """Settings that change as a run goes on."""
 
-import math
 from dataclasses import dataclass
 
 
@@ -27,4 +26,4 @@ class Schedule:
 
 def boldness(steps: int) -> float:
     """A long run can afford smaller steps and less exploring, and ends more precise for it."""
-    return min(max(math.sqrt(200_000 / steps), 0.25), 1.0)
+    return min(max((25_000 / steps) ** 0.2, 0.25), 1.0)

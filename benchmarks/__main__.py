@@ -6,7 +6,7 @@ from importlib import import_module
 from tempfile import TemporaryDirectory
 
 NAMES = [
-    "headline", "race", "interfaces", "maps", "latency", "vectors", "replicas", "worlds", 
+    "headline", "race", "interfaces", "maps", "latency", "vectors", "replicas", "worlds",
     "simulators", "bandits", "algorithms", "features", "logs", "serving", "startup",
 ]  # fmt: skip
 

@@ -1,62 +1,59 @@
-"""Seconds of learning until a FrozenLake 8x8 policy is within 1% of the optimum.
+"""Seconds of learning until a FrozenLake 8x8 policy is first within 1% of the optimum.
 
-Neither side's compiling or checking is counted. JAX stops at the first policy that is, and has its
-best batch. Stepwire has its defaults and the least budget, of those tried, that works for all five seeds.
+Each is the median of five seeds. Neither side's compiling or checking is counted.
 """
 
 from statistics import median
+from typing import Any
 
 import agent_service
-from agent_service.report import quantity
+from agent_service.training import Training
 from benchmarks.harness import Table, peer
+from tests import reference
+from tests.helpers import world
 from tests.processes import serving
 
-SEEDS = range(5)
+SEEDS, WIDTHS = range(5), (1024, 4096, 16384, 65536)
+LAKE = {"layout": "frozenlake8x8"}
+CHECK_EVERY = 1_000_000  # steps, as for JAX
+
+
+def ours(seed: int, **keywords: Any) -> float:
+    """The headline run, with its policy noted as it goes and judged afterwards."""
+    noted = []
+
+    def note(training: Training, _: object) -> None:
+        if training.curve.steps >= (len(noted) + 1) * CHECK_EVERY:
+            noted.append((training.seconds, training.learner.values.weights.argmax(axis=1)))
+        if training.seconds > 1:
+            training.stop.set()
+
+    agent_service.train(
+        "gridworld", LAKE, steps=500_000_000, seed=seed, episodes=0, watchers=[note], **keywords
+    )
+    model, goal = world("gridworld", **LAKE).model(), 0.99 * reference.OPTIMUM["frozenlake8x8"]
+    good = (
+        seconds
+        for seconds, actions in noted
+        if reference.values_of(model, actions, 0.99)[0] >= goal
+    )
+    return next(good, float("inf"))
 
 
 def run() -> Table:
-    yield "system", "copies", "steps", "median seconds"
+    yield "system", "at its headline batch", "at its best batch", "which is"
     theirs = {
-        n: median(peer("frozenlake", "jax", n, 1)[0]["seconds"] for _ in SEEDS)
-        for n in (1024, 4096, 16384, 65536)
+        n: median(peer("frozenlake", "jax", n, 1)[0]["seconds"] for _ in SEEDS) for n in WIDTHS
     }
-    best = min(theirs, key=theirs.__getitem__)
-    yield "JAX", f"{best:,}", "-", f"{theirs[best]:.3f}"
+    results = {"JAX": theirs | {None: theirs[65536]}}
     with serving() as service:
         for name, place in (
-            ("Stepwire over gRPC", {"at": service.address}),
-            ("Stepwire in process", {"in_process": True}),
+            ("over gRPC", {"at": service.address}),
+            ("in process", {"in_process": True}),
         ):
-            for steps in (
-                100_000,
-                200_000,
-                500_000,
-                1_000_000,
-                2_000_000,
-                5_000_000,
-                10_000_000,
-                20_000_000,
-            ):
-                runs = [
-                    agent_service.train(
-                        "gridworld",
-                        {"layout": "frozenlake8x8"},
-                        steps=steps,
-                        seed=seed,
-                        episodes=0,
-                        **place,
-                    )
-                    for seed in SEEDS
-                ]
-                if all(
-                    run.score["exact_value"] >= 0.99 * run.score["optimal_value"] for run in runs
-                ):
-                    break
-            else:
-                name += ", which never got there"
-            yield (
-                name,
-                f"{runs[0].settings.copies:,}",
-                quantity(steps),
-                f"{median(run.seconds for run in runs):.3f}",
-            )
+            results[f"Stepwire {name}"] = {
+                n: median(ours(seed, copies=n, **place) for seed in SEEDS) for n in (*WIDTHS, None)
+            }
+    for name, seconds in results.items():
+        best = min(WIDTHS, key=seconds.__getitem__)
+        yield name, f"{seconds[None]:.3f}", f"{seconds[best]:.3f}", f"{best:,}"

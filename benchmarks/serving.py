@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
+import grpc
 import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
@@ -13,11 +14,13 @@ import agent_service
 from agent_service import Agent
 from agent_service.report import quantity
 from benchmarks.harness import Table, in_turns, microseconds, peer, timed, wire
+from stepwire.v1.agent_pb2 import ActRequest
+from stepwire.v1.agent_pb2_grpc import AgentServiceStub
 from tests.processes import agent_process, wait_until
 from tests.reference import click_chances
 
 LAKE = {"layout": "frozenlake8x8"}
-STEPS = 1_500_000_000
+STEPS = 2_500_000_000
 
 
 def live_users_a_second(agent: Agent) -> float:
@@ -65,16 +68,23 @@ def run() -> Table:
         Agent(process.address) as agent,
         sync_playwright() as playwright,
     ):
+        stub = AgentServiceStub(grpc.insecure_channel(process.address))
+        state = {"type": "DATA_TYPE_UINT8", "data": b"\0"}
         single = in_turns(
-            empty=partial(wire, "unary"), act=partial(timed, partial(agent.act, "lake", 0))
+            empty=partial(wire, "unary"),
+            raw=partial(
+                timed, lambda: stub.Act(ActRequest(name="lake", rows=1, observations=[state]))
+            ),
+            client=partial(timed, partial(agent.act, "lake", 0)),
         )
-        empty, act = map(np.median, single.values())
-        yield (
-            "one `Act`, median",
-            f"{microseconds(act)} µs",
-            f"an empty gRPC call, {microseconds(empty)} µs",
-            f"{act / empty:.2f}",
-        )
+        empty, *acts = map(np.median, single.values())
+        for label, act in zip(("one `Act`", "the same through `Agent.act`"), acts, strict=True):
+            yield (
+                f"{label}, median",
+                f"{microseconds(act)} µs",
+                f"an empty gRPC call, {microseconds(empty)} µs",
+                f"{act / empty:.2f}",
+            )
         states = np.random.default_rng(0).integers(64, size=65536)
         rate = len(states) / timed(partial(agent.act_many, "lake", states)).mean()
         yield "`Act` on a table, 65,536 rows a call", f"{quantity(rate)}/s", "-", "-"

@@ -27,6 +27,10 @@ def highest(array: Array) -> Any:
     return array.item() if array.size == 1 else array.max()
 
 
+def lowest(array: Array) -> Any:
+    return array.item() if array.size == 1 else array.min()
+
+
 def aligned_zeros(*shape: int) -> Floats:
     """Starts on a cache line, so that a short row is one load from memory and not two."""
     room = np.zeros(math.prod(shape) + 8)

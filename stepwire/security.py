@@ -25,11 +25,13 @@ class Security:
     """Each field is read from the variable STEPWIRE_ and its name in capitals."""
 
     token: str = field(default="", repr=False)
+    """The bearer token that a service demands and a client sends: 16 characters or more."""
     token_file: str = ""
     """Holds the token. A service that finds no such file makes one, with a random token."""
     tls_cert: str = ""
+    """This side's own certificate chain, as a PEM file. It makes a service use TLS."""
     tls_key: str = ""
-    """This side's own certificate chain and key, as PEM files."""
+    """That certificate's key, as a PEM file."""
     tls_ca: str = ""
     """Makes a client use TLS, trusting this PEM file or, with "system", the usual authorities."""
     tls_client_ca: str = ""

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from stepwire import limits
-from stepwire.arrays import Array, Batch, highest, index_type
+from stepwire.arrays import Array, Batch, highest, index_type, lowest
 from stepwire.errors import InvalidInputError, LimitError
 
 Space = spaces.Space[Any]
@@ -60,7 +60,7 @@ class Leaf:
         if kind == "f" and self.dtype.kind != "f" and (array != np.floor(array)).any():
             raise InvalidInputError(f"{self.name} must be a whole number, in {self.space}")
         if self.counted:
-            if self._offset or array.min() < 0 or highest(array) >= self._fewest or kind == "f":
+            if self._offset or kind == "f" or lowest(array) < 0 or highest(array) >= self._fewest:
                 self.check_bounds(array)
                 array = array - self.low
         elif self.dtype.kind != "f" and array.dtype != self.dtype:

@@ -66,13 +66,15 @@ def test_a_run_is_started_watched_stopped_resumed_and_downloaded(page, address):
         page.get_by_label("slip").fill("2")
         page.get_by_label("Name").fill("first")
         page.get_by_label("steps").fill("1e13")
-        page.get_by_label("copies").fill("200")
+        page.get_by_label("epsilon").fill("0.1")
+        page.get_by_label("copies").fill("1")
         page.get_by_label("copies").press("Enter")
         expect(page.get_by_role("alert").last).to_contain_text("slip=2")
         shoot(page, "form")
         page.get_by_label("slip").fill("")
         button(page, "Start").click()
         expect(page.get_by_role("img", name="The policy's moves")).to_be_visible()
+        button(page, "Play").click()
         expect(page.get_by_alt_text("playing an episode")).to_be_visible()
         first, last = curve_ends(page)
         assert last > first
@@ -124,7 +126,7 @@ def test_runs_are_compared_and_shown_on_a_phone_in_the_dark(page, address):
         assert (
             page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(245, 246, 248)"
         )
-        page.wait_for_timeout(1200)
+        page.wait_for_timeout(2200)
         shoot(page, "phone")
         page.on("dialog", lambda dialog: dialog.accept())
         button(page, "Delete").click()

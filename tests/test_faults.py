@@ -66,7 +66,8 @@ def walk(container, security, done, tally):
             place = int(session.reset().observations[0][0])
             while not done.wait(0.005) and place < 99_000:
                 session.send([np.array([3], np.uint8)])
-                assert session.get().observations[0][0] == (place := place + 1)
+                place += 1
+                assert session.get().observations[0][0] == place
                 tally["steps walked"] += 1
         time.sleep(0.2)
 

@@ -51,12 +51,13 @@ class PrioritizedSweeping(Algorithm):
         )
 
     def update(self, step: Step) -> float:
-        pairs, rewards, successors = transitions = self.model.transitions(step)
+        pairs, rewards, successors = self.model.transitions(step)
         counts, q = self.model.counts, self.values.weights
         allowed = None if step.states.masks is None else self._allowed
         planner = q, allowed, self.passed, self.queue, counts, step.discount
         error = _average_in(*planner, pairs, rewards, successors)
-        self.planned += _sweep(*planner, len(transitions.pairs) * self.settings.planning)
+        touched = min(len(pairs), len(q))  # a wider batch unsettles no more states
+        self.planned += _sweep(*planner, touched * self.settings.planning)
         return error
 
     def warmed(self) -> None:

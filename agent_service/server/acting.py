@@ -61,28 +61,41 @@ class Actor:
                 *observations,
                 np.full(len(observations[0]), steps_left or problem.horizon),
             ]
-        states, baseline = States(observations, masks), None
-        if self._live or learning:
-            values = policy.action_values(states)
-            held = self._live.baseline if self._live else 0.0
-            explore = self._live.explore / (1 - held) if self._live else live.LEAST_EXPLORING
-            chances = values.like(epsilon_chances(values.table, explore))
-        else:
-            chances, held = policy.probabilities(states), 0.0
+        states = States(observations, masks)
+        if self._live:
+            return self._act_live(states, self._live)
+        with self._lock:
+            first = max(self._next_id, time.time_ns())
+            self._next_id = first + len(states)
+            if policy.is_greedy and not learning:
+                return Choices(
+                    problem.actions.batch(policy.select(states)), np.ones(len(states)), first, None
+                )
+            chances = policy.probabilities(states)
+            if learning:
+                allowed = policy.action_values(states).table > -np.inf
+                at_random = allowed / allowed.sum(axis=1, keepdims=True)
+                chances = chances.like(_mixed(chances.table, at_random, live.LEAST_EXPLORING))
+            actions = sample(chances, self._stream)
+        return Choices(problem.actions.batch(actions), chances.at(actions), first, None)
+
+    def _act_live(self, states: States, options: live.Options) -> Choices:
+        """Ties are shared out, so that a run that knows nothing yet tries every action alike."""
+        assert self._ledger
+        values, held = self._policy.action_values(states), options.baseline
+        chances = values.like(epsilon_chances(values.table, options.explore / (1 - held)))
         with self._lock:
             actions = sample(chances, self._stream)
+            baseline = random_bits(self._stream, len(actions)) < held * 2**32
             if held:
                 others = self._baseline(values)
-                baseline = random_bits(self._stream, len(actions)) < held * 2**32
                 actions = np.where(baseline, sample(others, self._stream), actions)
-                chances = chances.like((1 - held) * chances.table + held * others.table)
-            first = max(self._next_id, time.time_ns())
-            self._next_id = first + len(actions)
+                chances = chances.like(_mixed(chances.table, others.table, held))
         probabilities = chances.at(actions)
-        if self._ledger:
-            flags = np.zeros(len(actions), bool) if baseline is None else baseline
-            first = self._ledger.record(observations[0], actions, probabilities, flags, masks)
-        return Choices(problem.actions.batch(actions), probabilities, first, baseline)
+        first = self._ledger.record(
+            states.observations[0], actions, probabilities, baseline, states.masks
+        )
+        return Choices([actions], probabilities, first, baseline if held else None)
 
     def reward(self, decisions: Integers, rewards: Floats) -> Counter[str]:
         if not (self._ledger and self._live):
@@ -101,6 +114,10 @@ class Actor:
         if (action := self._live.baseline_action) is not None:
             allowed &= ~allowed[:, [action]] | (np.arange(allowed.shape[1]) == action)
         return values.like(allowed / allowed.sum(axis=1, keepdims=True))
+
+
+def _mixed(usual: Floats, other: Floats, share: float) -> Floats:
+    return (1 - share) * usual + share * other
 
 
 def _version(run: Run) -> tuple[int, int] | None:

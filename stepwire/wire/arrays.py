@@ -27,17 +27,15 @@ def to_bytes(array: Array, dtype: DTypeLike) -> bytes:
 
 def from_bytes(data: bytes, dtype: DTypeLike, shape: Sequence[int] | None, name: str) -> Array:
     """View `data` as a read-only array of this shape; with no shape, of any length."""
-    size = np.dtype(dtype).itemsize
+    dtype = np.dtype(dtype)
+    size = dtype.itemsize
     count = len(data) // size if shape is None else math.prod(shape)
     if len(data) != count * size:
         raise InvalidInputError(
-            f"{name} has {len(data)} bytes, but {count} {np.dtype(dtype)} values "
-            f"take {count * size}"
+            f"{name} has {len(data)} bytes, but {count} {dtype} values take {count * size}"
         )
-    array = np.frombuffer(data, dtype)
-    if array.dtype.kind == "b":
-        array = array.view(np.uint8) != 0
-    return array if shape is None else array.reshape(shape)
+    array = np.ndarray(count if shape is None else shape, dtype, data)
+    return np.asarray(array.view(np.uint8) != 0) if dtype.kind == "b" else array
 
 
 def type_name(code: int) -> str:

@@ -21,14 +21,14 @@ async function save(name) {
 
 // Drawing an episode takes the learner's time, so it is done once, and then when asked.
 function episodeCard(name) {
-  const stage = h("div", {}, h("p", { class: "soft empty" }, "An episode appears once there is a policy."));
+  const stage = h("div", {}, h("p", { class: "soft empty" }, "Once there is a policy, it can play an episode here."));
   let seed = 0;
   async function play() {
     const src = URL.createObjectURL(await (await request(`runs/${name}/episode.gif?seed=${seed++}`)).blob());
     const onload = () => URL.revokeObjectURL(src);
     fill(stage, h("img", { class: "picture", src, alt: "The policy playing an episode", onload }));
   }
-  const heading = h("div", { class: "row apart" }, h("h2", {}, "An episode"), h("button", { onclick: acting(play) }, "Play another"));
+  const heading = h("div", { class: "row apart" }, h("h2", {}, "An episode"), h("button", { onclick: acting(play) }, "Play"));
   const start = () => {
     if (seed || matchMedia("(prefers-reduced-motion)").matches) return;
     play().catch((error) => fill(stage, h("p", { class: "soft empty" }, error.message)));
@@ -85,9 +85,9 @@ export async function runView(main, signal, name) {
     fill(chart, curveChart([run], chart.clientWidth));
     const given = Object.entries({ ...world.options, ...run.settings }).filter(([, value]) => value != null);
     fill(settings, given.map(([key, value]) => figure(key, String(value))));
-    if (run.steps && episode) episode.start();
+    if (run.steps && episode && !world.grid) episode.start();
     if (run.steps && world.grid) fill(map, heatMap(await api(`runs/${name}/map`)));
   }
 
-  poll(signal, 1000, refresh);
+  poll(signal, 2000, refresh);
 }

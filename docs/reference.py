@@ -1,0 +1,84 @@
+"""Prints reference.md from the code: `make reference`."""
+
+import ast
+import inspect
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from itertools import pairwise
+from textwrap import dedent
+
+from agent_service.flags import Where
+from agent_service.settings import Settings
+from env_service.adapters.declared import Declared
+from env_service.adapters.games import GameOptions
+from env_service.registry import BUILT_IN, Registry
+from stepwire.cli import COMMANDS
+from stepwire.conformance.rules import RULES
+from stepwire.listing import UNSERVED
+from stepwire.security import Security
+from stepwire.validation import Fields
+
+
+def table(title: str, header: list[str], rows: Iterable[Iterable[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    cells = (" | ".join(" ".join(str(cell).split()) for cell in line) for line in lines)
+    return f"{title}\n\n" + "".join(f"| {line} |\n" for line in cells)
+
+
+def fields(title: str, model: type[Fields], prefix: str = "") -> str:
+    def row(name: str) -> list[object]:
+        field = model.model_fields[name]
+        default = (
+            "required"
+            if field.is_required()
+            else ""
+            if field.default in (None, ())
+            else field.default
+        )
+        name = prefix + name.strip("_").replace("_", "-") if prefix else name
+        return [f"`{name}`", default, field.description]
+
+    return table(title, ["Name", "Default", "Meaning"], map(row, model.model_fields))
+
+
+def variables() -> Iterator[list[str]]:
+    for field, after in pairwise(ast.parse(dedent(inspect.getsource(Security))).body[0].body):
+        if isinstance(field, ast.AnnAssign):
+            yield [f"`STEPWIRE_{field.target.id.upper()}`", after.value.value]
+
+
+def sections() -> Iterator[str]:
+    yield "# Reference\n\nGenerated from the code. `stepwire COMMAND --help` gives flags.\n"
+    yield table(
+        "## Commands", ["Command", "Does"], ([f"`{k}`", text] for k, (_, text) in COMMANDS.items())
+    )
+    yield fields(
+        "## Settings\n\nIn Python, each is a keyword with `_` for `-`; `--lambda` is `lambda_`.",
+        Settings,
+        "--",
+    )
+    yield fields("## Where the environment is", Where, "--")
+    yield "## Options\n"
+    for name in BUILT_IN:
+        entry = Registry({}).entry(name)
+        yield (
+            fields(f"### {name}\n\n{entry.summary}", entry.options)
+            if entry.options.model_fields
+            else f"### {name}\n\n{entry.summary} It has no options.\n"
+        )
+    yield fields("### game:NAME\n\nA game's own numeric parameters are options too.", GameOptions)
+    for name, module in UNSERVED.items():
+        yield fields(
+            f"### {name}\n\n{import_module(module).SUMMARY}", import_module(module).Options
+        )
+    yield fields(f"## What an environment can declare\n\n{Declared.__doc__}", Declared)
+    yield table("## Security variables", ["Variable", "Meaning"], variables())
+    yield table(
+        "## The rules of `stepwire check`",
+        ["Rule", "To pass it"],
+        ([f"`{r.name}`", r.fix] for r in RULES),
+    )
+
+
+if __name__ == "__main__":
+    print(*sections(), sep="\n", end="")
