@@ -4,10 +4,12 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fractions import Fraction
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from stepwire.files import File
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
 _FORMULA = re.compile(r"[=+\-@\t\r]")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([,.])\d{3}")
 
 
 def column_key(heading: str) -> str:
@@ -45,8 +47,10 @@ class Row:
         """A decimal, with a point or a comma; a percentage; or a fraction such as 1/3."""
         cell = self.text(column)
         text = cell.replace("\N{MINUS SIGN}", "-").removesuffix("%").strip()
-        if _THOUSANDS.fullmatch(text) and self.sheet.separator != ";":
-            raise self.error(f"{column} {cell!r} could be thousands or a decimal; drop the comma")
+        if (grouped := _THOUSANDS.fullmatch(text)) and grouped[1] != self.sheet.decimal_mark:
+            raise self.error(
+                f"{column} {cell!r} could be thousands or a decimal; drop the {grouped[1]!r}"
+            )
         text = text.replace(",", ".")
         try:
             value = float(Fraction(text) if "/" in text else text)
@@ -70,7 +74,7 @@ class Sheet:
         self, file: File, required: Sequence[str], spellings: Mapping[str, str] = {}
     ) -> None:
         """`spellings` maps other names for a column to the one that it is known by."""
-        self.file, self._text = file, file.text()
+        self.file, self._text = file, unicodedata.normalize("NFKC", file.text())
         nearest: list[str] = []
         for separator in _SEPARATORS:
             self.separator = separator
@@ -92,6 +96,10 @@ class Sheet:
                 if any(cells[width:]):
                     raise self.file.error("this row has more cells than the header", line)
                 yield Row(self, line, cells)
+
+    @cached_property
+    def decimal_mark(self) -> str:
+        return "," if self.separator == ";" and re.search(r"\d,\d", self._text) else "."
 
     def refuse_near_misses(self, optional: Sequence[str]) -> None:
         """Other columns are ignored, so a misspelt optional one would be silently lost."""

@@ -15,7 +15,7 @@ from env_service.envs.transitions import Transition, tabulate
 from stepwire.description import Description
 from stepwire.errors import InvalidInputError, NotReadyError
 from tests import reference
-from tests.helpers import train, world, write_random_map
+from tests.helpers import map_file, train, world, write_random_map
 from tests.processes import stepwire, stepwire_json
 
 HEADER = "state,action,next_state,reward,probability\n"
@@ -179,3 +179,14 @@ def test_a_table_with_many_rewards_and_missing_actions_steps_as_written():
     assert run.score["mean_return"] == pytest.approx(sum(range(300)) / 7)
     assert world("mdp", **run.options).open(1, False).reset(0, {}).masks.tolist() == [[True, True]]
     assert np.isclose(run.score["gap"], 0)
+
+
+def test_a_point_among_decimal_commas_is_not_guessed_at():
+    table = map_file("state;action;next_state;reward\na;go;b;0,5\nb;go;c;1.200", "t.csv")
+    with pytest.raises(InvalidInputError, match=r"line 3: reward '1\.200' could be thousands"):
+        world("mdp", table=table)
+
+
+def test_an_accent_is_the_same_however_it_is_composed():
+    table = map_file("state,action,next_state,reward\na,go,caf\u00e9,0\ncafe\u0301,go,end,1")
+    assert len(world("mdp", table=table).description.state_names) == 3

@@ -22,6 +22,7 @@ _COMMONEST = 50  # values of a category that get a feature of their own
 _NOT_FEATURES = re.compile(
     r"(unnamed:?_?\d*|index|.*timestamp|time|date|datetime|(.*_)?id|baseline|allowed)"
 )
+_GROUPED = r"^-?\d{1,3}([,. ]\d{3})+([,.]\d+)?$"  # a number, to be refused; not a category
 _MISSING = "na", "n/a", "nan", "null", "none"
 _GOLDEN = np.uint32(0x9E3779B9)
 
@@ -59,10 +60,10 @@ class Encoding(Fields):
         sample = next(table.batches([*REQUIRED, *chosen]))
         for name in chosen:
             cells, values = _present(table, sample, name), table.numbers(sample, name)
-            if name != "position" and values.count() >= 0.9 * cells.count():
-                numbers[name] = (
-                    float(values.drop_nulls().to_numpy().mean()) if values.count() else 0.0
-                )
+            numeric = values.is_not_null() | cells.str.contains(_GROUPED).fill_null(False)
+            if name != "position" and numeric.sum() >= 0.9 * cells.count():
+                usable = values.filter(values.is_finite()).to_numpy()
+                numbers[name] = float(usable.mean()) if len(usable) else 0.0
             elif features or cells.n_unique() <= max(_COMMONEST, cells.count() / 2):
                 counts = (
                     cells.drop_nulls()
@@ -129,7 +130,7 @@ class Encoding(Fields):
             if values.has_nulls():
                 wrong |= values.is_null() & _present(table, batch, name).is_not_null()
             if wrong.any():
-                raise table.error(batch, wrong, name, "is not a number, or is too large")
+                raise table.error(batch, wrong, name, "is not a plain number, or is too large")
             columns[at] = values.fill_null(mean).to_numpy()
         at = len(self.numbers)
         for name, known in self.categories.items():

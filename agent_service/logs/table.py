@@ -40,14 +40,21 @@ class LogTable:
     def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         for name in set(columns) - set(self.columns):
             raise InvalidInputError(f"{self.path.name} has no column {name}")
-        empty = pl.all_horizontal(self.text(name).is_null() for name in REQUIRED)
+        blanks = (pl.col(name).cast(pl.String).str.strip_chars().fill_null("") for name in REQUIRED)
+        empty = pl.all_horizontal(cell == "" for cell in blanks)
         frame = self._frame.filter(~empty).select(PLACE, *columns).with_row_index(ROW)
         with self._reading():
             yield from frame.collect_batches(chunk_size=_BATCH_ROWS)
 
     def text(self, column: str) -> pl.Expr:
         """A name, whatever its letter case. An empty one is null, and 3.0 is 3."""
-        text = pl.col(column).cast(pl.String).str.strip_chars().str.to_lowercase()
+        text = (
+            pl.col(column)
+            .cast(pl.String)
+            .str.normalize("NFKC")
+            .str.strip_chars()
+            .str.to_lowercase()
+        )
         return pl.when(text != "").then(text.str.strip_suffix(".0")).alias(column)
 
     def numbers(self, batch: pl.DataFrame, column: str) -> pl.Series:
@@ -56,8 +63,8 @@ class LogTable:
         found = cells.cast(pl.Float64, strict=False)
         if cells.dtype == pl.String and found.null_count() > cells.null_count():
             text = cells.str.strip_chars().str.to_lowercase().replace({"true": "1", "false": "0"})
-            if self._separator != ",":
-                text = text.str.replace(",", ".", literal=True)
+            if self._separator != "," and text.str.contains(",").any():
+                text = text.str.replace_many([",", "."], [".", "?"])  # a point would mean thousands
             found = text.cast(pl.Float64, strict=False)
         return found.fill_nan(None)
 
