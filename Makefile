@@ -8,14 +8,14 @@ run: $(READY)  ## Train on the gridworld over gRPC and show the result
 	@$(BIN)/stepwire train gridworld
 
 test: $(READY)  ## Run the tests; the container tests too, where an engine answers
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 test-docker: $(READY)  ## Run the container tests alone; fails where there is no engine
 	docker info > /dev/null
 	$(BIN)/pytest -m 'docker and not soak'
 
 soak: $(READY)  ## Run the long checks, then the tests again with bounds checks in every kernel
-	$(BIN)/pytest -n 2 -m soak --timeout 3600
+	$(BIN)/pytest -n 3 --dist worksteal -m soak --timeout 3600
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n 2 --dist loadfile -m 'not docker and not soak'
 
 bench: $(READY) .peers/common/ready .peers/mushroom/ready .peers/irsim/ready  ## Run every benchmark beside its peer; ONLY=NAME picks some

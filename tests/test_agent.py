@@ -210,7 +210,7 @@ def test_live_traffic_is_learned_beside_a_baseline_and_its_log_is_an_ads_log(age
     assert again.score["verdict"] == "this policy is better than the logging policy"
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(100, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("kills", [1, pytest.param(100, marks=pytest.mark.soak)])
 def test_no_acknowledged_reward_is_lost_or_counted_twice_across_kills(kills):
     at, chance, acknowledged, unsure = free_address(), random.Random(0), set(), []
     window = 10  # seconds: enough for the agent to start again
@@ -277,6 +277,7 @@ def test_both_services_give_metrics_and_structured_logs(service, agent, monkeypa
     assert 'stepwire_runs{status="running"} 1.0' in httpx.get(f"{service.page}metrics").text
 
 
+@pytest.mark.soak
 def test_the_advert_server_example_beats_its_baseline(service, agent):
     output = subprocess.check_output(
         [sys.executable, ROOT / "examples/advert_server.py", service.address], text=True

@@ -15,6 +15,7 @@ from tests.containers import ROOT
 from tests.processes import free_address
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+QUICK = "README.md", "connect.md"
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 IN_THE_BACKGROUND = r"""rm -f log; \1 > /dev/null 2> log &
 until grep -qsE "listening|dialling" log; do kill -0 $!; sleep 0.1; done"""
@@ -34,7 +35,12 @@ def script_of(text):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=() if page.name in QUICK else pytest.mark.soak)
+        for page in PAGES
+        if BLOCK.search(page.read_text())
+    ],
 )
 def test_the_commands_run(page):
     shutil.copy(ROOT / "examples" / "thermostat.py", ".")

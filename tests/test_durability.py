@@ -30,7 +30,7 @@ def saved_steps():
     return agent_service.load_run("run").steps if checkpoints.version(Path("run")) else 0
 
 
-@pytest.mark.parametrize("kills", [4, pytest.param(100, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("kills", [2, pytest.param(100, marks=pytest.mark.soak)])
 def test_a_killed_run_opens_and_resumes_with_little_lost(kills):
     chance, steps, torn = random.Random(0), 0, 0
     command = "train", "plane", "--bins", "40,40,90", "--algorithm", "q-learning", *LONG

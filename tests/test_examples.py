@@ -29,11 +29,11 @@ def rover(seed):
             firmware.kill()
 
 
-@pytest.mark.parametrize("seeds", [1, pytest.param(10, marks=soak)])
-def test_the_rover_needs_a_fifth_of_the_real_steps_after_a_simulation(seeds):
+@soak
+def test_the_rover_needs_a_fifth_of_the_real_steps_after_a_simulation():
     simulated = train("robot", {"reward": "travel"}).path
     scores = []
-    for seed in range(seeds):
+    for seed in range(10):
         with rover(seed) as at:
             usual = {"at": at, "seed": seed, "episodes": 15}
             scratch = train("rover", steps=5000, **usual)

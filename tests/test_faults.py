@@ -20,11 +20,13 @@ from tests.processes import wait_until
 
 pytestmark = [
     pytest.mark.docker,
+    pytest.mark.soak,
     pytest.mark.timeout(3600),
     pytest.mark.skipif(not succeeds("docker", "info"), reason="no Docker engine answers"),
 ]
 
 LOST = UnreachableError, DeadlineError
+FAULTS = 200
 WINDOW = 30  # seconds: longer than the agent is ever away
 METRICS = """
 import urllib.request as web
@@ -103,8 +105,7 @@ def keep_training(agent, done):
                 )
 
 
-@pytest.mark.parametrize("faults", [8, pytest.param(200, marks=pytest.mark.soak)])
-def test_every_run_finishes_and_nothing_is_doubled_or_left_behind(faults):
+def test_every_run_finishes_and_nothing_is_doubled_or_left_behind():
     chance, done, tally = random.Random(0), threading.Event(), Counter()
     kinds = [
         (f, s) for f in ("kill", "pause", "disconnect", "restart") for s in ("environment", "agent")
@@ -123,10 +124,10 @@ def test_every_run_finishes_and_nothing_is_doubled_or_left_behind(faults):
         )
         try:
             for fault, service in [
-                each for _ in range(faults // 8) for each in chance.sample(kinds, 8)
+                each for _ in range(FAULTS // 8) for each in chance.sample(kinds, 8)
             ]:
-                time.sleep(chance.uniform(1, 4))
-                long = faults > 8 and chance.random() < 0.1  # long enough for keepalive to notice
+                time.sleep(chance.uniform(1, 3))
+                long = chance.random() < 0.1  # long enough for keepalive to notice
                 inject(
                     fault,
                     chance.choice(compose.containers(service)),
@@ -174,6 +175,6 @@ def test_every_run_finishes_and_nothing_is_doubled_or_left_behind(faults):
                 len(docker("top", container).splitlines()) <= 4
             )  # a heading, init, and a health check
             assert len(docker("top", container, "-eL").splitlines()) < 60
-        print(f"{faults} faults: {len(lakes)} runs, {len(clicked)} clicks, {tally}")
+        print(f"{FAULTS} faults: {len(lakes)} runs, {len(clicked)} clicks, {tally}")
         assert tally["steps walked"] > 100 and len(clicked) > 100
     assert not compose.containers("environment")

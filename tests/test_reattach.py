@@ -18,20 +18,22 @@ from tests.processes import serving, wait_until
 from tests.proxy import Proxy
 
 
-def test_a_thousand_cuts_lose_no_action_and_double_none(address):
+@pytest.mark.parametrize("cuts", [200, pytest.param(1000, marks=pytest.mark.soak)])
+def test_cuts_lose_no_action_and_double_none(address, cuts):
     random, steps, total = np.random.default_rng(0), 0, 0
     with Proxy(address) as proxy, stepwire.make("Counter", at=proxy.address) as env:
         env.reset()
         proxy.cut_within = 1500
         proxy.cut()
-        while proxy.cuts < 1000:
+        while proxy.cuts < cuts:
             action = int(random.integers(9))
             steps, total = steps + 1, total + action
             assert env.step(action)[0].tolist() == [steps, total]
 
 
-def test_a_run_that_is_cut_ends_with_the_same_weights(address):
-    settings = {"steps": 100_000, "copies": 64, "algorithm": "q-learning"}
+@pytest.mark.parametrize("cuts", [100, pytest.param(1000, marks=pytest.mark.soak)])
+def test_a_run_that_is_cut_ends_with_the_same_weights(address, cuts):
+    settings = {"steps": 250 * cuts, "copies": 64, "algorithm": "q-learning"}
     with Proxy(address) as proxy:
 
         def start_cutting(*_):
@@ -45,7 +47,7 @@ def test_a_run_that_is_cut_ends_with_the_same_weights(address):
         cut = train(
             "gridworld", at=proxy.address, watchers=[start_cutting, stop_cutting], **settings
         )
-    assert proxy.cuts > 50
+    assert proxy.cuts >= cuts
     assert np.array_equal(cut.policy.weights, train("gridworld", **settings).policy.weights)
 
 
