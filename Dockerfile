@@ -21,7 +21,10 @@ RUN useradd --uid 10001 --create-home stepwire \
 USER stepwire
 WORKDIR /data
 # Compile the kernels now, so that containers start warm.
-RUN cd /tmp && for world in gridworld ads robot; do stepwire train $world || exit; done && rm -r runs
+RUN cd /tmp && for run in gridworld ads robot "gridworld --set layout=frozenlake8x8" \
+        "gridworld --set layout=frozenlake8x8 --algorithm q-learning --copies 1 --steps 5000" \
+        "gridworld --steps 1000" "plane --steps 1000"; \
+    do stepwire train $run || exit; done && rm -r runs
 ENTRYPOINT ["stepwire"]
 EXPOSE 50051
 CMD ["serve", "--listen", "0.0.0.0:50051"]

@@ -32,6 +32,7 @@ def run() -> Table:
             empty=lambda: wire("stream"),
             theirs=lambda: 1 / peer("frozenlake", "dm_env_rpc", 1)[0]["steps_per_second"],
             ours=lambda: learning_steps(service.address),
+            stock_frames=lambda: np.array(peer("wire", "camera")[0]["seconds"]),
             their_frames=lambda: wire("camera"),
             our_frames=lambda: timed(lambda: camera.step(0)),
         )
@@ -39,8 +40,9 @@ def run() -> Table:
         ("an empty gRPC round trip", "empty", None),
         ("Q-learning through dm_env_rpc", "theirs", None),
         ("Q-learning through Stepwire", "ours", "theirs"),
-        ("a 1 MiB frame through dm_env_rpc", "their_frames", None),
-        ("a 1 MiB frame through `stepwire.make`", "our_frames", "their_frames"),
+        ("a 1 MiB frame through dm_env_rpc", "stock_frames", None),
+        ("the same, given Stepwire's allocator settings", "their_frames", "stock_frames"),
+        ("a 1 MiB frame through `stepwire.make`", "our_frames", "stock_frames"),
     ):
         spread = (
             ("-", "-")

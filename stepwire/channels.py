@@ -17,6 +17,9 @@ _PING_MS = 4000
 _BOTH_ENDS = {
     "grpc.max_send_message_length": limits.MESSAGE_BYTES,
     "grpc.max_receive_message_length": limits.MESSAGE_BYTES,
+    # A fixed window that holds a wide batch or a frame, so that none waits for a window update.
+    "grpc.http2.bdp_probe": 0,
+    "grpc.http2.lookahead_bytes": 8 << 20,
     # A silent peer is dropped after one interval and one timeout.
     "grpc.keepalive_time_ms": _PING_MS,
     "grpc.keepalive_timeout_ms": _PING_MS,
@@ -29,6 +32,8 @@ _CLIENT = _BOTH_ENDS | {
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1000,
     "grpc.use_local_subchannel_pool": 1,
+    "grpc.experimental.tcp_min_read_chunk_size": 256 << 10,  # fewer reads for a large response
+    "grpc.experimental.tcp_read_chunk_size": 1 << 20,
 }
 SERVER_OPTIONS = _BOTH_ENDS | {
     "grpc.so_reuseport": 0,  # or two services would silently share a port

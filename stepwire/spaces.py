@@ -65,7 +65,7 @@ class Leaf:
                 array = array - self.low
         elif self.dtype.kind != "f" and array.dtype != self.dtype:
             self.check_bounds(array)
-        return array.astype(self.dtype, order="C")
+        return array.astype(self.dtype, order="C", copy=False)
 
     def unpack(self, array: Array) -> Array:
         """Turn an array from the wire into a new one of users' values."""
@@ -109,15 +109,15 @@ class Layout:
             raise InvalidInputError(f"the {name} space is empty")
         self.row_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in self.leaves)
 
-    def split(self, value: Any) -> list[Array]:
-        """Copy out each leaf of a value, so that its owner is free to reuse the buffers."""
+    def split(self, value: Any, copy: bool = True) -> list[Array]:
+        """Each leaf of a value. With `copy`, its owner is then free to reuse the buffers."""
         parts = []
         for leaf in self.leaves:
             part = value
             try:
                 for key in leaf.keys:
                     part = part[key]
-                parts.append(np.array(part))
+                parts.append(np.array(part, copy=copy or None))
             except (LookupError, TypeError, ValueError):
                 raise InvalidInputError(f"{leaf.name} is missing from {value!r:.200}") from None
         return parts
@@ -125,7 +125,7 @@ class Layout:
     def stack(self, rows: Sequence[Sequence[Array]]) -> Batch:
         """Make a batch from the split value of each copy."""
         columns = zip(self.leaves, zip(*rows, strict=True), strict=True)
-        return [leaf.pack(column, len(rows)) for leaf, column in columns]
+        return [leaf.pack(column if rows[1:] else column[0], len(rows)) for leaf, column in columns]
 
     def pack(self, value: Any, rows: int = 1) -> Batch:
         """Make a batch from one value, or from `rows` of them as a vector environment has them."""

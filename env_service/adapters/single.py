@@ -23,7 +23,7 @@ Env = gymnasium.Env[Any, Any]
 
 
 class View(NamedTuple):
-    """What one copy showed, copied out at once because environments reuse their buffers."""
+    """What one copy showed. Environments reuse buffers, so it is copied if any will run again."""
 
     parts: list[Array]
     mask: Array | None
@@ -63,8 +63,9 @@ class SingleCopies(Copies):
             env = self.envs[copy]
             observation, reward, terminated, truncated, info = env.step(action)
             rewards.append(as_reward(reward))
-            view = self._view(env, observation, info)
-            if terminated or truncated:
+            over = bool(terminated or truncated)
+            view = self._view(env, observation, info, copy=over or len(self.envs) > 1)
+            if over:
                 ended.append(copy)
                 reasons.append(TERMINATED * bool(terminated) | TRUNCATED * bool(truncated))
                 finals.append(view)
@@ -98,7 +99,7 @@ class SingleCopies(Copies):
         allowed = wanted.clip(*self._clamp or ())
         return None if (allowed == wanted).all() else Overrides(ONLY_COPY, layout.pack(allowed))
 
-    def _view(self, env: Env, observation: Any, info: Info) -> View:
+    def _view(self, env: Env, observation: Any, info: Info, copy: bool = True) -> View:
         mask = None
         if self._description.has_masks:
             shown = info.get(MASK_KEY)
@@ -106,7 +107,7 @@ class SingleCopies(Copies):
                 shown = env.get_wrapper_attr("action_masks")()
             mask = np.ones(self._description.mask_width) if shown is None else np.array(shown)
         kept = deepcopy(info) if self._with_info and info else None
-        return View(self._description.observations.split(observation), mask, kept)
+        return View(self._description.observations.split(observation, copy), mask, kept)
 
     def _stack(
         self, views: list[View], copies: Sequence[int]
