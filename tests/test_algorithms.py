@@ -34,7 +34,13 @@ def test_each_algorithm_learns_water(algorithm):
     "algorithm", [name for name in CONTROL if name not in ("dyna-q", "prioritized-sweeping")]
 )
 def test_each_algorithm_learns_with_tiles_too(algorithm):
-    assert train("plane", algorithm=algorithm, episodes=1000).score["mean_return"] > 0.7
+    steps = None if algorithm == "replay" else 3_000_000
+    assert (
+        train("plane", algorithm=algorithm, gamma=0.98, steps=steps, episodes=1000).score[
+            "mean_return"
+        ]
+        > 0.7
+    )
 
 
 def test_a_users_algorithm_plugs_in():

@@ -181,12 +181,17 @@ def test_a_sweep_runs_on_a_ray_cluster_of_two_nodes(tmp_path):
     head, start = free_address(), [Path(sys.executable).with_name("ray"), "start", "--block"]
     roles = (
         ["--head", f"--port={head.split(':')[1]}", "--num-cpus=0", "--include-dashboard=false"],
-        [f"--address={head}", "--num-cpus=2"],
+        [f"--address={head}", "--num-cpus=2", "--node-ip-address=127.0.0.2"],
     )
     with ExitStack() as stack:
-        for role in roles:
+        for number, role in enumerate(roles):
+            joining = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": str(number)}  # or it refuses to join
             node = subprocess.Popen(
-                [*start, *role], env=variables, cwd="home", stdout=subprocess.PIPE, text=True
+                [*start, *role],
+                env=variables | joining,
+                cwd="home",
+                stdout=subprocess.PIPE,
+                text=True,
             )
             stack.enter_context(node)
             stack.callback(node.terminate)

@@ -13,7 +13,7 @@ from stepwire.client.remote import RemoteTransport
 from stepwire.client.service import Options, Service
 from stepwire.conformance.probe import BrokenRuleError, Subject
 from stepwire.conformance.rules import RULES
-from stepwire.errors import StepwireError
+from stepwire.errors import NotReadyError, StepwireError
 from stepwire.flags import JsonFlag, SetFlag, parse_options
 
 
@@ -61,10 +61,20 @@ def verdicts(
         listings = Service(transport).listings(env)
         own = [each.name for each in listings if not each.built_in]
         built_in = [each.name for each in listings if ":" not in each.name]
-        for name in [env] if env else own or built_in:
+        installed = (name for name in built_in if _is_installed(Service(transport), name))
+        for name in [env] if env else own or installed:
             yield from _judge(Subject(transport, name, options), may_move)
         if not (env or listings):
             yield Verdict("", "listing", "failed", "no environment is listed", RULES[1].fix)
+
+
+def _is_installed(service: Service, name: str) -> bool:
+    """A world whose extra is missing is listed, and has broken no rule."""
+    try:
+        service.listings(name)
+    except NotReadyError:
+        return False
+    return True
 
 
 def _judge(subject: Subject, may_move: Callable[[str], bool]) -> Iterator[Verdict]:
