@@ -142,7 +142,7 @@ def _steps(
         return _round(min(max(affordable, fewest, 100), 1e6 if rows or not plans else 2e5))
     wanted = 0.5 / each if features != "tiles" else 1e7
     if rows:  # a value must cross a table about as wide as its square root
-        wanted = max(wanted, 5 * rows * problem.actions.count * math.sqrt(rows) * 4)
+        wanted = max(wanted, 60 * rows * problem.actions.count * math.sqrt(rows))
     return _round(min(wanted, 20 * copies / ROUND_TRIP_SECONDS * 5))
 
 
