@@ -22,7 +22,6 @@ class CartPoles(Copies):
     def __init__(self, name: str, count: int, keywords: Info) -> None:
         self._env: Any = gymnasium.make_vec(name, count, "vector_entry_point", **keywords)
         self._env.reset()
-        self._env.action_space.contains = lambda _: True  # the session has checked, more quickly
         self._randoms = np.random.default_rng().spawn(count)
 
     def reset(self, seed: int | None, options: Info) -> Outcome:
