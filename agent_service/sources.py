@@ -24,8 +24,8 @@ from stepwire.client.service import Options, Service
 from stepwire.description import Description
 from stepwire.errors import DeadlineError, InvalidInputError, UnreachableError
 
-_TRIAL_EPISODES = 2000
-_TRIAL_TEMPERATURES = 0.015, 0.06  # as shares of the span of the rewards
+_TRIAL_EPISODES = 5000
+_TRIAL_TEMPERATURES = 0.02, 0.05  # as shares of the span of the rewards
 LOG, LIVE = "ads-log", "live"
 UNSERVED = {
     LOG: "agent_service.logs.source:LogSource",
@@ -122,8 +122,8 @@ class ServedSource(Source):
         to_beat, best = trial(run.settings.seed + 1)["interval"][1], 0.0
         span = float(np.ptp(run.description.reward_levels or policy.weights))
         for policy.temperature in (span * share for share in _TRIAL_TEMPERATURES):
-            if (found := trial(run.settings.seed + 1)["interval"])[0] > to_beat:
-                to_beat, best = found[1], policy.temperature
+            if (found := trial(run.settings.seed + 1)["mean_return"]) > to_beat:
+                to_beat, best = found, policy.temperature
         policy.temperature = best
         run.settings = run.settings.model_copy(update={"policy_temperature": best})
 

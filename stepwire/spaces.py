@@ -39,6 +39,8 @@ class Leaf:
                     f"{self.name} is a {type(space).__name__} space, which is not an array; use "
                     "Discrete, Box, MultiDiscrete, MultiBinary, Tuple or Dict"
                 )
+        if self.size > limits.MESSAGE_BYTES or len(self.shape) > 32:
+            raise LimitError(f"{self.name} is too large for a message, or has over 32 dimensions")
         if not self.size:
             raise InvalidInputError(f"{self.name} has no elements")
         self.low, self.high = np.broadcast_to(low, self.shape), np.broadcast_to(high, self.shape)

@@ -169,3 +169,8 @@ def test_the_committed_stubs_are_fresh(tmp_path):
     assert stubs
     for stub in stubs:
         assert stub.read_text() == (ROOT / stub).read_text(), "run `make stubs`"
+
+
+def test_a_space_too_large_for_any_message_is_refused():
+    with pytest.raises(LimitError, match="too large for a message"):
+        Layout(spaces.MultiBinary([2**31] * 3), "observation")
