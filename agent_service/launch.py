@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from google.protobuf.message import DecodeError
+
 from agent_service import checkpoints, defaults, interrupts, loop, recording
 from agent_service.crew import Crew
 from agent_service.divergence import DivergedError
@@ -157,7 +159,7 @@ def _warm_start(training: Training, earlier: Run) -> None:
 
 def _play_back(training: Training, earlier: Run) -> None:
     """Recorded steps go to the learner alone: they are not this run's, so its books omit them."""
-    with reading(earlier.path / recording.FOLDER):
+    with reading(earlier.path / recording.FOLDER, also=DecodeError):
         playback = recording.Playback(earlier.description, recording.read(earlier.path))
     if playback.is_spent():
         raise InvalidInputError(f"{earlier.path} has no recordings; only a device's steps are kept")

@@ -72,7 +72,7 @@ class Run:
     @classmethod
     def open(cls, path: str | Path) -> Self:
         record = read_record(path := Path(path))
-        with reading(path / "description.json"):
+        with reading(path / "description.json", also=json_format.Error):
             message = json_format.Parse((path / "description.json").read_bytes(), pb.Description())
             description = decode_description(message)
         with reading(path / "run.json"):

@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from google.protobuf import json_format, message
-
 from stepwire.errors import InvalidInputError, NotReadyError, StepwireError
 
 
@@ -34,12 +32,13 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def reading(path: Path, advice: str = "") -> Iterator[None]:
+def reading(path: Path, advice: str = "", also: type[Exception] = OSError) -> Iterator[None]:
+    """`also` is the error by which the file's own parser reports damage."""
     try:
         yield
     except (
         OSError, ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError,
-        SyntaxError, zipfile.BadZipFile, zlib.error, json_format.Error, message.DecodeError,
+        SyntaxError, zipfile.BadZipFile, zlib.error, also,
     ) as error:  # fmt: skip
         raise InvalidInputError(f"{path} is damaged or missing: {error}{advice}") from None
 
