@@ -18,7 +18,7 @@ from agent_service.problem import check_same_spaces
 from agent_service.runs import Run
 from agent_service.settings import Goal, Plan, Settings
 from agent_service.sources import ServedSource, open_source
-from agent_service.storage import holding
+from agent_service.storage import StorageError, holding
 from agent_service.training import Watcher
 from stepwire.client.replicas import Place
 from stepwire.client.service import Options
@@ -55,8 +55,9 @@ def train(
         with holding(run.path):
             try:
                 launch.carry_out(run, source, watchers)
-            except Exception:
-                if not run.steps:
+            except Exception as error:
+                # If saving failed, steps may have been taken and recorded without being counted.
+                if not run.steps and not isinstance(error, StorageError):
                     run.discard()
                 raise
     return run

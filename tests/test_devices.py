@@ -10,6 +10,7 @@ import pytest
 
 import agent_service
 import stepwire
+from agent_service.storage import StorageError
 from env_service import Server
 from stepwire.client.service import Service
 from stepwire.errors import EnvironmentFailedError, InvalidInputError, LimitError, NotReadyError
@@ -236,3 +237,13 @@ def test_a_fleet_of_devices_feeds_one_policy():
     assert (run.settings.copies, events().count("reset")) == (2, 2)
     assert len(list((run.path / "recordings").iterdir())) == 2
     assert run.policy(7) == 7
+
+
+def test_recordings_are_kept_when_the_first_checkpoint_cannot_be_written(at, monkeypatch):
+    def full(*_):
+        raise StorageError("no space left")
+
+    monkeypatch.setattr("agent_service.checkpoints.write", full)
+    with pytest.raises(StorageError):
+        train("motor", at=at, steps=5, out="run")
+    assert next(Path("run/recordings").iterdir()).stat().st_size
