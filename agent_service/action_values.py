@@ -51,11 +51,8 @@ class ActionValues:
 
     def greedy(self) -> Integers:
         """argmax Q(s, .); the first, if several tie."""
-        actions, rows = (
-            self.table.argmax(axis=1).astype(index_type(self.source.shape[1])),
-            self.rows,
-        )
-        return actions if rows is None else gather(actions, rows)
+        actions = self.table.argmax(axis=1).astype(index_type(self.source.shape[1]))
+        return actions if (rows := self.rows) is None else gather(actions, rows)
 
     def at(self, actions: Integers) -> Floats:
         """Q(s, a)"""

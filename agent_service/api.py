@@ -12,17 +12,17 @@ from typing import Any
 
 from agent_service import launch
 from agent_service.exact.solution import Solution, solve_model
-from agent_service.learner import read_files
 from agent_service.policy import Policy
 from agent_service.problem import check_same_spaces
-from agent_service.runs import Run
-from agent_service.settings import Goal, Plan, Settings
-from agent_service.sources import ServedSource, open_source
+from agent_service.runs import Run, find_run
+from agent_service.served import ServedSource
+from agent_service.settings import Goal, Settings, check_scoring, read_files
+from agent_service.sources import open_source
 from agent_service.storage import StorageError, holding
 from agent_service.training import Watcher
 from stepwire.client.replicas import Place
 from stepwire.client.service import Options
-from stepwire.errors import InvalidInputError, NotFoundError
+from stepwire.errors import NotFoundError
 
 RunLike = Run | str | Path
 
@@ -70,17 +70,15 @@ def resume(
 
     `steps` gives it a new budget, which counts the steps that it has taken.
     """
-    with holding(path := load_run(run).path):
+    with holding(path := find_run(run.path if isinstance(run, Run) else Path(run))):
         run = Run.open(path)
         if steps:
-            run.settings = Plan.parse(run.settings.model_dump() | {"steps": steps}, "setting")
-        if run.status == "finished" and not run.error and run.steps >= run.settings.steps:
+            run.set_budget(steps)
+        if run.is_complete:
             return run
-        moved = any(place.get(key) for key in launch.PLACE_FIELDS)
-        with open_source(run.environment, Place(**place | ({} if moved else run.place))) as source:
-            check_same_spaces(
-                run.description, source.pose(run.options, run.settings)[1].description
-            )
+        with open_source(run.environment, _place_or(run.place, place)) as source:
+            _, problem = source.pose(run.options, run.settings)
+            check_same_spaces(run.description, problem.description)
             launch.carry_out(run, source, watchers)
     return run
 
@@ -97,8 +95,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a run's policy. `options` change the run's own, unless `env` names another."""
     run = load_run(run)
-    if episodes is not None and episodes < 1:
-        raise InvalidInputError("episodes must be at least 1")
+    check_scoring(episodes, seed, fewest=1)
     name = env or run.environment
     inherited = run.options if name == run.environment else {}
     with open_source(name, Place(**place)) as source:
@@ -116,10 +113,9 @@ def solve(env: str, /, options: Options | None = None, **keywords: Any) -> Solut
     """The exact optimum of an environment that offers its model. Keywords give the `Goal`."""
     place, goal = _split(keywords)
     given = Goal.parse(goal, "setting")
-    here = not any(place.get(key) for key in launch.PLACE_FIELDS)
-    with closing(ServedSource(env, Place(**place | {"in_process": True} if here else place))) as it:
-        options, problem = it.pose(options or {}, given)
-        return solve_model(it.replicas.first().model(env, options), problem)
+    with closing(ServedSource(env, _place_or({"in_process": True}, place))) as source:
+        options, problem = source.pose(options or {}, given)
+        return solve_model(source.replicas.first().model(env, options), problem)
 
 
 def load_run(run: RunLike) -> Run:
@@ -129,6 +125,11 @@ def load_run(run: RunLike) -> Run:
 def load_policy(run: RunLike) -> Policy:
     """A run's policy, as `policy(observation, mask=None) -> action`."""
     return load_run(run).policy
+
+
+def _place_or(usual: dict[str, Any], given: dict[str, Any]) -> Place:
+    """The `usual` place, unless the keywords `given` name one."""
+    return place if (place := Place(**given)).chosen() else Place(**given | usual)
 
 
 def _split(keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -3,7 +3,7 @@
 import io
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +16,8 @@ NEWEST, PREVIOUS = "checkpoint.npz", "checkpoint.previous.npz"
 Arrays = Mapping[str, Array]
 
 
-def version(folder: Path) -> tuple[int, int] | None:
-    """Changes whenever a checkpoint is written."""
-    for name in NEWEST, PREVIOUS:
-        with suppress(FileNotFoundError):
-            facts = (folder / name).stat()
-            return facts.st_ino, facts.st_mtime_ns
-    return None
+def exist(folder: Path) -> bool:
+    return (folder / NEWEST).exists() or (folder / PREVIOUS).exists()
 
 
 def write(folder: Path, arrays: Arrays) -> None:
@@ -70,15 +65,12 @@ class _Checked(Arrays):
         return len(self._names)
 
 
-def load_into(array: Array, arrays: Arrays, name: str) -> None:
-    stored = arrays[name]
-    if stored.shape != array.shape or stored.dtype != array.dtype:
-        raise ValueError(
-            f"{name} is {stored.dtype} {stored.shape}, not {array.dtype} {array.shape}"
-        )
-    np.copyto(array, stored)
-
-
 def load_all(own: Arrays, arrays: Arrays) -> None:
+    """Fill each of `own` from the stored array of its name."""
     for name, array in own.items():
-        load_into(array, arrays, name)
+        stored = arrays[name]
+        if stored.shape != array.shape or stored.dtype != array.dtype:
+            raise ValueError(
+                f"{name} is {stored.dtype} {stored.shape}, not {array.dtype} {array.shape}"
+            )
+        np.copyto(array, stored)

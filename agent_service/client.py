@@ -10,6 +10,7 @@ import grpc
 import numpy as np
 from numpy.typing import ArrayLike
 
+from agent_service.settings import Settings, check_scoring, read_files
 from stepwire.arrays import Array, Batch, Floats
 from stepwire.channels import Channel
 from stepwire.description import Description
@@ -68,9 +69,7 @@ class Agent:
         **settings: Any,
     ) -> Record:
         """As `agent_service.train`, but it returns at once, and runs are known by their names."""
-        from agent_service.learner import read_files  # Numba is slow to import
-        from agent_service.settings import Settings
-
+        check_scoring(episodes)
         settings |= read_files(Settings.parse(settings, "setting"))
         request = pb.StartRunRequest(
             name=name,
@@ -110,12 +109,14 @@ class Agent:
         **how: Any,
     ) -> dict[str, Any]:
         """`how` may give `episodes`, `seed` and `at`."""
+        check_scoring(how.get("episodes"), how.get("seed"), fewest=1)
         choice = self._choice(env or next(self.watch(name))["environment"], options)
         request = pb.EvaluateRunRequest(name=name, environment=choice, **how)
         return decode_map(self._call(self._stub.EvaluateRun, request, None).score)
 
     def delete(self, name: str) -> None:
         self._call(self._stub.DeleteRun, pb.DeleteRunRequest(name=name))
+        self._descriptions.pop(name, None)
 
     def fetch(self, name: str, out: str | Path) -> Path:
         """Copy a run's policy to a new folder, which `load_policy` and `--from` then take."""
@@ -133,9 +134,8 @@ class Agent:
     ) -> Decision:
         """The action for one observation, both as Gymnasium has them."""
         description = self._description(name)
-        actions, response = self._act(
-            name, description.observations.pack(observation), mask, steps_left
-        )
+        batch = description.observations.pack(observation)
+        actions, response = self._act(name, batch, mask, steps_left)
         probability = from_bytes(response.probabilities, "<f8", (1,), "probabilities").item()
         action = description.actions.unstack(actions)[0]
         return Decision(action, probability, response.first_decision, response.baseline == b"\1")
@@ -146,9 +146,8 @@ class Agent:
         """The actions for a batch, both as a vector environment has them."""
         description = self._description(name)
         rows = len(np.atleast_1d(description.observations.split(observations)[0]))
-        actions, response = self._act(
-            name, description.observations.pack(observations, rows), masks, steps_left
-        )
+        batch = description.observations.pack(observations, rows)
+        actions, response = self._act(name, batch, masks, steps_left)
         return Decisions(
             description.actions.unpack(actions),
             from_bytes(response.probabilities, "<f8", (rows,), "probabilities"),
@@ -182,9 +181,8 @@ class Agent:
         if masks is not None:
             request.masks = np.array(masks, bool).tobytes()
         response = self._call(self._stub.Act, request)
-        return read_batch(
-            response.actions, self._descriptions[name].actions, request.rows
-        ), response
+        actions = read_batch(response.actions, self._descriptions[name].actions, request.rows)
+        return actions, response
 
     def _description(self, name: str) -> Description:
         if name not in self._descriptions:

@@ -17,9 +17,9 @@ from agent_service.progress import Display
 from agent_service.remote import Remote
 from agent_service.runs import Run
 from agent_service.settings import Goal, Settings
-from agent_service.sources import LIVE
 from stepwire.errors import InvalidInputError
 from stepwire.flags import AtFlag, JsonFlag, SetFlag, parse_options
+from stepwire.unserved import LIVE
 
 
 def train(
@@ -55,11 +55,8 @@ def train(
         raise InvalidInputError(
             "live traffic comes through `stepwire agent`: add --agent HOST:PORT"
         )
-    _learn(
-        partial(_backend(agent).train, env, parse_options(options), **keywords),
-        as_json,
-        "trace" in keywords,
-    )
+    work = partial(_backend(agent).train, env, parse_options(options), **keywords)
+    _learn(work, as_json, tracing="trace" in keywords)
 
 
 def resume(

@@ -8,9 +8,7 @@ from itertools import count
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
-import numpy as np
-
-from agent_service import loop
+from agent_service import loop, seeds
 from agent_service.patience import patient
 from agent_service.training import Training
 from stepwire.errors import NotFoundError, StepwireError
@@ -90,10 +88,7 @@ class Crew:
         for planned in range(first, settings.sessions, self._planned):
             number = lap * settings.sessions + planned
             copies = len(range(planned, settings.copies, settings.sessions))
-            # Far apart, since copy i of a Gymnasium session takes its session's seed plus i.
-            key = [2, number, steps] if steps else [2, number]
-            seed = np.random.SeedSequence(settings.seed, spawn_key=key).generate_state(1)[0] >> 1
-            shares.append(Share(number, copies, int(seed), steps))
+            shares.append(Share(number, copies, seeds.session(settings.seed, number, steps), steps))
         return shares
 
     def _drive(self, name: str, opener: Opener, shares: Sequence[Share]) -> None:

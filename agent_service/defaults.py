@@ -67,9 +67,9 @@ def has_readings(problem: Problem, features: str) -> bool:
 def _lambda(settings: Settings, problem: Problem, features: str, plans: bool) -> float:
     if settings.lambda_ is not None:
         return settings.lambda_
-    return (
-        0.9 / max(problem.discount, 0.9) if has_readings(problem, features) and not plans else 0.8
-    )
+    if has_readings(problem, features) and not plans:
+        return 0.9 / max(problem.discount, 0.9)
+    return 0.8
 
 
 def _table_rows(problem: Problem) -> int | None:

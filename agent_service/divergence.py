@@ -21,10 +21,7 @@ class DivergedError(StepwireError):
 class Guard:
     def __init__(self, learner: Learner, problem: Problem) -> None:
         self._learner = learner
-        endless = problem.horizon or 10_000
-        self._horizon = (
-            min(endless, 1 / (1 - problem.discount)) if problem.discount < 1 else endless
-        )
+        self._horizon = min(problem.horizon or 10_000, 1 / max(1 - problem.discount, 1e-300))
         levels = problem.description.reward_levels
         self._declared, self._reward = bool(levels), max(map(abs, levels), default=0.0)
         self._initial = max(map(abs, (learner.values.weights.min(), learner.values.weights.max())))

@@ -6,7 +6,7 @@ import numpy as np
 
 from agent_service.action_values import ActionValues, largest, picked_row
 from agent_service.schedules import Schedule
-from stepwire.arrays import Floats, Integers, index_type
+from stepwire.arrays import Flags, Floats, Integers, index_type
 from stepwire.compiled import BLOCK, inlined, kernel
 from stepwire.lookup import row_of
 from stepwire.randomness import Bits, Stream, below, random_bits
@@ -48,6 +48,11 @@ class Softmax(Exploration):
 def softmax(table: Floats, temperature: float) -> Floats:
     odds = np.exp((table - table.max(axis=1, keepdims=True)) / temperature)
     return odds / odds.sum(axis=1, keepdims=True)
+
+
+def evenly(allowed: Flags) -> Floats:
+    """The same chance for each allowed action in a row."""
+    return allowed / allowed.sum(axis=1, keepdims=True)
 
 
 def sample(chances: ActionValues, stream: Stream) -> Integers:

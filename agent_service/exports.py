@@ -8,9 +8,9 @@ from agent_service.exact.solution import Solution
 from agent_service.features import Table
 from agent_service.policy import Policy
 from agent_service.runs import Run
-from agent_service.sources import LIVE
 from agent_service.state_tables import Names, write_numbers, write_policy
 from stepwire.errors import InvalidInputError
+from stepwire.unserved import LIVE
 
 
 def export_run(run: Run, folder: Path) -> list[Path]:

@@ -10,6 +10,8 @@ from agent_service.step import States
 from stepwire.arrays import Array, Floats
 
 MOVES = {"up": "↑", "down": "↓", "left": "←", "right": "→"}
+FINAL_CELLS = "GHC"
+"""Goals, holes and cliffs, in which no move is ever made."""
 
 
 class Map(NamedTuple):
@@ -26,9 +28,7 @@ def every_state(policy: Policy) -> ActionValues:
     """The action values of a Discrete space's states, at the start of any horizon."""
     problem, leaf = policy.problem, policy.problem.observations.leaves[0]
     observations = [np.arange(int(leaf.counts), dtype=leaf.dtype)]
-    if problem.horizon:
-        observations.append(np.full(int(leaf.counts), problem.horizon))
-    return policy.action_values(States(observations))
+    return policy.action_values(States(problem.with_steps_left(observations)))
 
 
 def map_of(policy: Policy) -> Map | None:
@@ -36,14 +36,13 @@ def map_of(policy: Policy) -> Map | None:
     if not description.grid:
         return None
     width = max(map(len, description.grid))
-    cells = (
-        np.array([row.ljust(width, "#") for row in description.grid]).view("U1").reshape(-1, width)
-    )
+    rows = np.array([row.ljust(width, "#") for row in description.grid])
+    cells = rows.view("U1").reshape(-1, width)
     values, moves = np.full(cells.shape, np.nan), np.full(cells.shape, "", object)
     found = every_state(policy)
     values[cells != "#"] = found.best().array()
     if description.action_names and policy.chances is None:
         moves[cells != "#"] = np.array(description.action_names, object)[found.greedy()]
-    final = np.isin(cells, list("GHC"))
+    final = np.isin(cells, list(FINAL_CELLS))
     values[final], moves[final] = np.nan, ""
     return Map(cells, values, moves)

@@ -1,25 +1,24 @@
 """The learner: features, values, exploration and an algorithm, put together from settings."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from agent_service import seeds
 from agent_service.algorithms import find_algorithm
 from agent_service.checkpoints import Arrays, load_all
 from agent_service.exploration import EpsilonGreedy, Softmax
-from agent_service.features import Table, make_features
+from agent_service.features import make_features
+from agent_service.initial import set_initial_values
 from agent_service.policy import Policy
 from agent_service.problem import Problem
 from agent_service.schedules import Clock, Schedule
-from agent_service.settings import Plan, Settings
-from agent_service.state_tables import read_action_values
+from agent_service.settings import Plan
 from agent_service.step import States, Step
 from agent_service.tracing import TracedValues
 from agent_service.values import Values
 from stepwire.arrays import Array, Integers
-from stepwire.errors import InvalidInputError
 from stepwire.files import File
 from stepwire.lookup import Lookup
 from stepwire.outcome import TERMINATED
@@ -42,8 +41,8 @@ class Learner:
         self.values = Values(self.features, actions, alpha)
         if settings.trace:
             self.values = TracedValues(self.features, actions, alpha, problem)
-        self._set_initial_values()
-        stream = new_stream(np.random.SeedSequence(settings.seed, spawn_key=[0]))
+        set_initial_values(self.values, settings, problem, files)
+        stream = new_stream(seeds.exploring(settings.seed))
         exploration = (
             Softmax(self._schedule("temperature"), stream)
             if settings.exploration == "softmax"
@@ -59,7 +58,7 @@ class Learner:
         self.features.observe(states, may_change=self.clock.progress < self._settled_at)
         if self.features.version != version:
             self.values.weights[:] = self.values.ledger[:] = 0
-            self._set_initial_values()
+            set_initial_values(self.values, self._settings, self._problem, self._files)
             self.algorithm.start_over()
         return self.algorithm.select(states)
 
@@ -115,44 +114,3 @@ class Learner:
         first, last = getattr(self._settings, name), getattr(self._settings, f"final_{name}")
         exponential = self._settings.decay == "exponential"
         return Schedule(self.clock, first, first if last is None else last, exponential)
-
-    def _set_initial_values(self) -> None:
-        weights, initial = self.values.weights, self._settings.initial
-        # A state has this many features of equal strength, whose weights must add up to its value.
-        parts = math.sqrt(self._settings.tilings) if self._settings.features == "tiles" else 1
-        constant = weights[:1] if self._settings.features == "linear" else weights
-        if initial.lower() == "random":
-            random = np.random.default_rng(
-                np.random.SeedSequence(self._settings.seed, spawn_key=[1])
-            )
-            constant[:] = random.random(constant.shape) / parts
-        elif (value := _number(initial)) is not None:
-            if value:
-                constant[:] = value / parts
-        elif isinstance(self.features, Table):
-            weights[:] = read_action_values(
-                self._files["initial"], self._problem.names(len(weights))
-            )
-        else:
-            raise InvalidInputError(f"initial must be a number or random here, not {initial!r}")
-
-
-def read_files(settings: Settings) -> dict[str, File]:
-    """The files that settings name. The client reads them, so that no service opens a path."""
-    return {name: File.read(path) for name, path in file_settings(settings).items()}
-
-
-def file_settings(settings: Settings) -> dict[str, str]:
-    plain = settings.initial.lower() == "random" or _number(settings.initial) is not None
-    paths = {"policy": settings.policy, "initial": "" if plain else settings.initial}
-    return {name: path for name, path in paths.items() if path}
-
-
-def _number(text: str) -> float | None:
-    try:
-        value = 0.0 if text.lower() == "zero" else float(text)
-    except ValueError:
-        return None
-    if not math.isfinite(value):
-        raise InvalidInputError(f"initial must be finite, not {text}")
-    return value

@@ -37,9 +37,8 @@ class Patient:
         held.append(step)
         if late := step.following.late_rewards:
             kept = (late.sequences >= held[0].following.sequence) & (late.sequences <= now)
-            np.add.at(
-                ring, (late.sequences[kept] % len(ring), late.copies[kept]), late.rewards[kept]
-            )
+            places = late.sequences[kept] % len(ring), late.copies[kept]
+            np.add.at(ring, places, late.rewards[kept])
         self._release(held, ring, now - wait)
 
     def _release(self, held: deque[Step], ring: np.ndarray, latest: int) -> None:

@@ -82,9 +82,8 @@ class Policy:
         table, rows = values.table, values.rows
         if self.temperature:
             return ActionValues(softmax(table, self.temperature), rows)
-        return ActionValues(
-            1.0 * (table.argmax(axis=1)[:, None] == np.arange(table.shape[1])), rows
-        )
+        is_best = table.argmax(axis=1)[:, None] == np.arange(table.shape[1])
+        return ActionValues(is_best.astype(float), rows)
 
     def action_values(self, states: States) -> ActionValues:
         """With no masks given, a table still rules out actions that it was never allowed."""

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from agent_service.actions import Actions
 from agent_service.settings import Goal, Objective
 from agent_service.state_tables import Names
+from stepwire.arrays import Batch
 from stepwire.description import DEFAULT_DISCOUNT, Description
 from stepwire.errors import InvalidInputError
 from stepwire.spaces import Layout
@@ -55,6 +56,12 @@ class Problem:
     @cached_property
     def actions(self) -> Actions:
         return Actions(self.description.actions, self.action_levels)
+
+    def with_steps_left(self, observations: Batch, steps_left: int | None = None) -> Batch:
+        """The environment's observations as the learner's. By default no step has been taken."""
+        if not self.horizon:
+            return observations
+        return [*observations, np.full(len(observations[0]), steps_left or self.horizon)]
 
     def names(self, rows: int) -> Names:
         """Names for the rows and columns of a table of action values."""

@@ -9,9 +9,9 @@ from agent_service.client import Agent, Record
 from agent_service.progress import Display
 from agent_service.runs import Run
 from agent_service.settings import Plan
-from agent_service.sources import LIVE
 from stepwire.client.service import Options
 from stepwire.errors import InvalidInputError, StepwireError
+from stepwire.unserved import LIVE
 
 
 class Remote:
@@ -34,9 +34,8 @@ class Remote:
     ) -> Run:
         names: dict[str, Any] = {"name": str(out or ""), "start_from": str(start_from or "")}
         names["recorded"] = [*map(str, recorded)]
-        return self._follow(
-            self._agent.start(env, {**options}, **names, **_theirs(keywords)), watchers
-        )
+        started = self._agent.start(env, {**options}, **names, **_theirs(keywords))
+        return self._follow(started, watchers)
 
     def resume(
         self, run: Path, *, steps: int | None, watchers: Sequence[Display], **place: Any
@@ -48,8 +47,6 @@ class Remote:
         return self._follow(self._agent.resume(str(run), steps), watchers)
 
     def evaluate(self, run: Path, options: Options, **keywords: Any) -> dict[str, Any]:
-        if min(keywords["episodes"] or 0, keywords["seed"] or 0) < 0:
-            raise InvalidInputError("neither episodes nor a seed can be negative")
         return self._agent.evaluate(str(run), {**options}, **_theirs(keywords))
 
     def _follow(self, started: Record, displays: Sequence[Display]) -> Run:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from agent_service.exact.solution import Solution
-from agent_service.grids import every_state
+from agent_service.grids import FINAL_CELLS, every_state
 from agent_service.policy import Policy
 from agent_service.runs import Run
 from agent_service.settings import Plan
@@ -129,7 +129,9 @@ def _arrows(description: Description, actions: Integers) -> Iterator[str]:
 
     def mark(state: int, cell: str) -> str:
         action = actions[state]
-        return cell if cell in "GHC" or action < 0 else marks[action] if marks else str(action)
+        return (
+            cell if cell in FINAL_CELLS or action < 0 else marks[action] if marks else str(action)
+        )
 
     return _draw(description.grid, mark, 1)
 

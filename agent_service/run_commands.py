@@ -35,16 +35,12 @@ def runs(
         match action:
             case "list":
                 found = client.runs()
-                print(
-                    json.dumps({"runs": found})
-                    if as_json
-                    else "\n".join(map(_line, found)) or "no runs"
-                )
+                table = "\n".join(map(_line, found)) or "no runs"
+                print(json.dumps({"runs": found}) if as_json else table)
             case "watch":
                 for record in client.watch(name):
-                    print(
-                        json.dumps(record | {"curve": []}) if as_json else _line(record), flush=True
-                    )
+                    line = json.dumps(record | {"curve": []}) if as_json else _line(record)
+                    print(line, flush=True)
             case "stop":
                 record = client.stop(name)
                 print(json.dumps(record) if as_json else _line(record))

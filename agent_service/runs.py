@@ -60,6 +60,11 @@ class Run:
     def steps_per_second(self) -> float:
         return self.steps / self.seconds if self.seconds else 0.0
 
+    @property
+    def is_complete(self) -> bool:
+        """It has spent its budget and been scored, so resuming it would do nothing."""
+        return self.status == "finished" and not self.error and self.steps >= self.settings.steps
+
     @cached_property
     def problem(self) -> Problem:
         return Problem.of(self.description, self.settings, self.settings.action_levels)
@@ -91,6 +96,9 @@ class Run:
                 files=files,
                 **{key: record[key] for key in _PLAIN},
             )
+
+    def set_budget(self, steps: int) -> None:
+        self.settings = Plan.parse(self.settings.model_dump() | {"steps": steps}, "setting")
 
     def create(self) -> None:
         """Write the parts that never change, and then the record."""
@@ -131,10 +139,14 @@ class Run:
         return {"option": options, "setting": self.files}
 
 
-def read_record(path: Path) -> dict[str, Any]:
+def find_run(path: Path) -> Path:
     if not (path / "run.json").is_file():
         raise NotFoundError(f"{path} is not a run: it has no run.json")
-    with reading(path / "run.json"):
+    return path
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    with reading(find_run(path) / "run.json"):
         record = json.loads((path / "run.json").read_bytes())
         version = record["format"]
     if version != FORMAT:

@@ -27,9 +27,7 @@ def usual_episodes(description: Description) -> int:
 
 
 def copies_for(description: Description, episodes: int) -> int:
-    if description.fixed_copies:
-        return description.max_copies
-    return min(episodes, description.widest_batch, int(0.01 / step_seconds(description)) or 1)
+    return description.copies_up_to(min(episodes, int(0.01 / step_seconds(description)) or 1))
 
 
 class FirstEpisodes:

@@ -1,10 +1,13 @@
 """Every setting of a training run. Each is a flag of `stepwire train` and a keyword of `train`."""
 
+import math
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 from pydantic import Field
 
+from stepwire.errors import InvalidInputError
+from stepwire.files import File
 from stepwire.validation import Fields
 
 Objective = Literal["discounted", "total", "finite-horizon", "average"]
@@ -100,3 +103,31 @@ class Plan(Settings):
     copies: Count
     sessions: Count
     lambda_: Share
+
+
+def read_files(settings: Settings) -> dict[str, File]:
+    """The files that settings name. The client reads them, so that no service opens a path."""
+    return {name: File.read(path) for name, path in file_settings(settings).items()}
+
+
+def file_settings(settings: Settings) -> dict[str, str]:
+    plain = settings.initial.lower() == "random" or initial_number(settings.initial) is not None
+    paths = {"policy": settings.policy, "initial": "" if plain else settings.initial}
+    return {name: path for name, path in paths.items() if path}
+
+
+def initial_number(initial: str) -> float | None:
+    try:
+        value = 0.0 if initial.lower() == "zero" else float(initial)
+    except ValueError:
+        return None
+    if not math.isfinite(value):
+        raise InvalidInputError(f"initial must be finite, not {initial}")
+    return value
+
+
+def check_scoring(episodes: int | None, seed: int | None = None, *, fewest: int = 0) -> None:
+    if episodes is not None and episodes < fewest:
+        raise InvalidInputError(f"episodes must be at least {fewest}")
+    if seed is not None and seed < 0:
+        raise InvalidInputError("a seed cannot be negative")

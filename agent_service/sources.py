@@ -1,36 +1,19 @@
-"""Where a run's steps come from: services, or a log."""
+"""Where a run's steps come from: services, a log, or live traffic."""
 
 from abc import ABC, abstractmethod
-from contextlib import ExitStack, closing, suppress
-from functools import partial
+from contextlib import closing
 from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
-
-from agent_service import scoring
-from agent_service.crew import Opener, Share
-from agent_service.defaults import has_readings, is_cheap
-from agent_service.exact.comparison import compare, optimum_if_small
-from agent_service.exact.solution import Solution
-from agent_service.feed import Feed, SessionLike
-from agent_service.problem import Problem, check_same_spaces
-from agent_service.recording import Recorder
-from agent_service.rehearsal import rehearse
+from agent_service.crew import Opener
+from agent_service.problem import Problem
 from agent_service.runs import Run
 from agent_service.settings import Goal, Settings
-from stepwire.client.replicas import Place, Replicas
-from stepwire.client.service import Options, Service
-from stepwire.description import Description
-from stepwire.errors import DeadlineError, InvalidInputError, UnreachableError
+from stepwire.client.replicas import Place
+from stepwire.client.service import Options
+from stepwire.unserved import UNSERVED
 
-_TRIAL_EPISODES = 5000
-_TRIAL_TEMPERATURES = 0.02, 0.05  # as shares of the span of the rewards
-LOG, LIVE = "ads-log", "live"
-UNSERVED = {
-    LOG: "agent_service.logs.source:LogSource",
-    LIVE: "agent_service.live.source:LiveSource",
-}
+_SERVED = "agent_service.served:ServedSource"
 
 
 class Source(ABC):
@@ -64,107 +47,5 @@ class Source(ABC):
 
 
 def open_source(name: str, place: Place) -> closing[Source]:
-    kind = resolve_name(UNSERVED[name]) if name in UNSERVED else ServedSource
+    kind = resolve_name(UNSERVED[name].source if name in UNSERVED else _SERVED)
     return closing(kind(name, place))
-
-
-class ServedSource(Source):
-    def __init__(self, name: str, place: Place) -> None:
-        super().__init__(name, place)
-        self.replicas = Replicas(place)
-        self._optimum: Solution | None = None
-
-    def pose(
-        self, options: Options, goal: Goal, levels: int | None = None
-    ) -> tuple[dict[str, Any], Problem]:
-        """A horizon becomes the environment's time limit."""
-        service = self.replicas.first()
-        options = service.read_files(self.name, options) if self.place.reads_files else {**options}
-        problem = Problem.of(service.describe(self.name, options), goal, levels)
-        if problem.horizon and problem.horizon != problem.description.time_limit:
-            options["time_limit"] = problem.horizon
-            problem = Problem.of(service.describe(self.name, options), goal, levels)
-        return options, problem
-
-    def plan_for(self, options: Options, problem: Problem, given: Settings) -> tuple[Settings, int]:
-        services = self.replicas.present()
-        for service in services.values() if len(services) > 1 or given.random_starts else ():
-            with suppress(UnreachableError, DeadlineError):
-                found = service.describe(self.name, _for_training(options, given))
-                check_same_spaces(problem.description, found)
-        self._optimum = optimum_if_small(self.replicas.first(), self.name, options, problem)
-        return given, max(len(services), 1)
-
-    def openers(self, run: Run) -> dict[str, Opener]:
-        services = self.replicas.present()
-        return {name: partial(self._open, run, service) for name, service in services.items()}
-
-    def score(
-        self, run: Run, options: Options, episodes: int | None, seed: int | None, replica: str = ""
-    ) -> dict[str, Any]:
-        service = self._service(replica)
-        problem = Problem.of(service.describe(self.name, options), run.settings)
-        score = self._play(run, service, problem.description, options, episodes, seed)
-        optimum = self._optimum or optimum_if_small(service, self.name, options, problem)
-        return score | compare(run.policy, optimum)
-
-    def tune(self, run: Run, replica: str) -> None:
-        """Where different places look alike, a policy with no chance in it can be stuck for good
-        (Singh, Jaakkola and Jordan, 1994). A warmer one is kept only if it clearly scores better.
-        """
-        readings = has_readings(run.problem, run.settings.features) and run.policy.chances is None
-        if run.settings.policy_temperature is not None or not (
-            readings and is_cheap(run.description)
-        ):
-            return
-        service, policy = self._service(replica), run.policy
-        trial = partial(self._play, run, service, run.description, run.options, _TRIAL_EPISODES)
-        to_beat, best = trial(run.settings.seed + 1)["interval"][1], 0.0
-        span = float(np.ptp(run.description.reward_levels or policy.weights))
-        for policy.temperature in (span * share for share in _TRIAL_TEMPERATURES):
-            if (found := trial(run.settings.seed + 1)["mean_return"]) > to_beat:
-                to_beat, best = found, policy.temperature
-        policy.temperature = best
-        run.settings = run.settings.model_copy(update={"policy_temperature": best})
-
-    def close(self) -> None:
-        self.replicas.close()
-
-    def _service(self, replica: str) -> Service:
-        return self.replicas.present().get(replica) or self.replicas.first()
-
-    def _open(self, run: Run, service: Service, share: Share, stack: ExitStack) -> Feed:
-        options = _for_training(run.options, run.settings)
-        opened = service.open(self.name, options, share.copies, timeout=self.place.timeout)
-        session: SessionLike = stack.enter_context(opened)
-        check_same_spaces(run.description, session.description)
-        if session.description.device and run.settings.record:
-            session = stack.enter_context(closing(Recorder(session, run.path)))
-        return Feed(session, run.problem, share.seed, share.number)
-
-    def _play(
-        self,
-        run: Run,
-        service: Service,
-        description: Description,
-        options: Options,
-        episodes: int | None,
-        seed: int | None,
-    ) -> dict[str, Any]:
-        episodes = scoring.usual_episodes(description) if episodes is None else episodes
-        if min(episodes, seed or 0) < 0:
-            raise InvalidInputError("neither episodes nor a seed can be negative")
-        if not episodes:
-            return {}
-        entropy = np.random.SeedSequence(run.settings.seed if seed is None else seed, spawn_key=[3])
-        longest = max(10_000, run.steps // run.settings.copies)
-        copies = scoring.copies_for(description, episodes)
-        if description.device:
-            rehearse(run)
-        with service.open(self.name, options, copies, timeout=self.place.timeout) as session:
-            first_seed = int(entropy.generate_state(1)[0] >> 1)
-            return scoring.score(run.policy, session, episodes, first_seed, longest)
-
-
-def _for_training(options: Options, settings: Settings) -> Options:
-    return {**options, "random_starts": True} if settings.random_starts else options

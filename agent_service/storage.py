@@ -57,6 +57,15 @@ def holding(folder: Path, wait: bool = False) -> Iterator[None]:
         os.close(descriptor)
 
 
+def stamp(path: Path) -> tuple[int, int] | None:
+    """Changes whenever the file is replaced. A missing file has none."""
+    try:
+        facts = path.stat()
+    except FileNotFoundError:
+        return None
+    return facts.st_ino, facts.st_mtime_ns
+
+
 def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:

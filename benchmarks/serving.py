@@ -56,7 +56,7 @@ def agents_rate(agent: Agent, page: Page, link: str | None) -> float:
 
 
 def unsaved_rate() -> float:
-    with patch("agent_service.launch._Keeper.save_if_due"):
+    with patch("agent_service.keeper.Keeper.save_if_due"):
         return agent_service.train("gridworld", LAKE, steps=STEPS, episodes=0).steps_per_second
 
 

@@ -14,8 +14,8 @@ from env_service.adapters.games import GameOptions
 from env_service.registry import BUILT_IN, Registry
 from stepwire.cli import COMMANDS
 from stepwire.conformance.rules import RULES
-from stepwire.listing import UNSERVED
 from stepwire.security import Security
+from stepwire.unserved import UNSERVED
 from stepwire.validation import Fields
 
 
@@ -28,15 +28,9 @@ def table(title: str, header: list[str], rows: Iterable[Iterable[object]]) -> st
 def fields(title: str, model: type[Fields], prefix: str = "") -> str:
     def row(name: str) -> list[object]:
         field = model.model_fields[name]
-        default = (
-            "required"
-            if field.is_required()
-            else ""
-            if field.default in (None, ())
-            else field.default
-        )
+        default = "" if field.default in (None, ()) else field.default
         name = prefix + name.strip("_").replace("_", "-") if prefix else name
-        return [f"`{name}`", default, field.description]
+        return [f"`{name}`", "required" if field.is_required() else default, field.description]
 
     return table(title, ["Name", "Default", "Meaning"], map(row, model.model_fields))
 
@@ -67,10 +61,9 @@ def sections() -> Iterator[str]:
             else f"### {name}\n\n{entry.summary} It has no options.\n"
         )
     yield fields("### game:NAME\n\nA game's own numeric parameters are options too.", GameOptions)
-    for name, module in UNSERVED.items():
-        yield fields(
-            f"### {name}\n\n{import_module(module).SUMMARY}", import_module(module).Options
-        )
+    for name, unserved in UNSERVED.items():
+        module = import_module(unserved.options)
+        yield fields(f"### {name}\n\n{module.SUMMARY}", module.Options)
     yield fields(f"## What an environment can declare\n\n{Declared.__doc__}", Declared)
     yield table("## Security variables", ["Variable", "Meaning"], variables())
     yield table(

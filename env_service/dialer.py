@@ -17,6 +17,7 @@ from stepwire.process import log
 from stepwire.security import Security
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.v1.environment_pb2_grpc import DialInServiceStub
+from stepwire.wire.status import code_of
 
 _REDIAL_SECONDS = 0.1
 
@@ -70,7 +71,7 @@ class Dialer:
             for response in self._responses(kind, chain([first], call)):
                 answers.put(pb.OfferRequest(**{kind: response}))
         except StepwireError as error:
-            status = pb.Status(code=grpc.StatusCode[error.status].value[0], message=str(error))
+            status = pb.Status(code=code_of(error), message=str(error))
         except grpc.RpcError:
             pass  # the link was cut; the learner sends its request again on another stream
         finally:

@@ -67,6 +67,10 @@ class Description:
         endings = Endings(ONLY_COPY, np.full(1, INTERRUPTED, np.uint8), blank, masks)
         return Outcome(blank, masks=masks, endings=endings)
 
+    def copies_up_to(self, wanted: int) -> int:
+        """How many copies to open a session with. Some environments leave no choice."""
+        return self.widest_batch if self.fixed_copies else min(self.widest_batch, wanted)
+
     @property
     def widest_batch(self) -> int:
         """The most copies whose messages fit the limit even when every episode ends at once."""

@@ -1,8 +1,6 @@
 """A served environment as Gymnasium's `Env` and `VectorEnv`."""
 
 import weakref
-from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import gymnasium
@@ -11,9 +9,10 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from stepwire.arrays import Array, Flags, highest
-from stepwire.client.service import Options, Service
+from stepwire.client.lease import Lease
+from stepwire.client.service import Service
 from stepwire.errors import NotReadyError
-from stepwire.outcome import INTERRUPTED, TERMINATED, TRUNCATED, Endings, Info, Outcome
+from stepwire.outcome import INTERRUPTED, MASK_KEY, TERMINATED, TRUNCATED, Endings, Info, Outcome
 
 
 def make(
@@ -36,51 +35,6 @@ def make_vec(
     return ServedVectorEnv(Lease(Service.connect(at), name, options, copies, render_mode))
 
 
-class Lease:
-    """A service, and a session on it. If a failure closes the session, a reset opens another."""
-
-    def __init__(
-        self, service: Service, name: str, options: Options, copies: int, render_mode: str | None
-    ) -> None:
-        self._service, self.render_mode = service, render_mode
-        with ExitStack() as stack:
-            stack.enter_context(service)
-            chosen = name, service.read_files(name, options), copies
-            self._open = partial(service.open, *chosen, with_info=True, render_mode=render_mode)
-            self.session = self._open()
-            stack.pop_all()
-
-    def reset(self, seed: int | None, options: Info | None) -> Outcome:
-        """This waits for as long as an operator holds a device stopped."""
-        if self.session.closed:
-            self.session = self._open()
-        while (outcome := self.session.reset(seed, options)).endings:
-            pass
-        return outcome
-
-    def step(self, actions: Any) -> Outcome:
-        """Check the actions here, where a mistake costs the caller nothing."""
-        layout = self.session.description.actions
-        batch = layout.pack(actions, self.session.copies)
-        for leaf, array in zip(layout.leaves, batch, strict=True):
-            if not leaf.counted:  # packing has checked the others
-                leaf.check(array, bounded=True)
-        self.session.send(batch)
-        return self.session.get()
-
-    def late_rewards(self, outcome: Outcome) -> Info:
-        if not (late := outcome.late_rewards):
-            return {}
-        steps_ago = self.session.sequence - late.sequences.astype(np.int64)
-        return {
-            "late_rewards": {"steps_ago": steps_ago, "copy": late.copies, "reward": late.rewards}
-        }
-
-    def close(self) -> None:
-        self.session.close()
-        self._service.close()
-
-
 class ServedEnv(gymnasium.Env[Any, Any]):
     """Info may gain `action_mask`, `applied_action`, `interrupted` and `late_rewards`.
 
@@ -100,12 +54,8 @@ class ServedEnv(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         # The service restarted the copy when its episode ended; a plain reset takes that start.
         outcome, self._restart = self._restart, None
-        if (
-            outcome is None
-            or seed is not None
-            or options
-            or self.description.halts(outcome.endings)
-        ):
+        plain = seed is None and not options
+        if not (plain and outcome) or self.description.halts(outcome.endings):
             outcome = self._lease.reset(seed, options)
         return self._view(outcome)
 
@@ -135,7 +85,7 @@ class ServedEnv(gymnasium.Env[Any, Any]):
     def _view(self, view: Outcome | Endings) -> tuple[Any, Info]:
         info = view.infos.get(0, {})
         if view.masks is not None:
-            info["action_mask"] = view.masks[0].astype(np.int8)
+            info[MASK_KEY] = view.masks[0].astype(np.int8)
         return self.description.observations.unstack(view.observations)[0], info
 
 
@@ -161,10 +111,8 @@ class ServedVectorEnv(VectorEnv[Any, Any, Any]):
     def step(self, actions: Any) -> tuple[Any, Array, Flags, Flags, Info]:
         outcome = self._lease.step(actions)
         rewards, late = self._lease.session.rget().array(), self._lease.late_rewards(outcome)
-        restarted = (
-            self._lease.reset(None, None) if self.description.halts(outcome.endings) else None
-        )
-        observations, infos = self._view(restarted or outcome)
+        halted = self.description.halts(outcome.endings)
+        observations, infos = self._view(self._lease.reset(None, None) if halted else outcome)
         infos |= late
         reasons = np.zeros(self.num_envs, np.uint8)
         if endings := outcome.endings:
@@ -210,5 +158,5 @@ class ServedVectorEnv(VectorEnv[Any, Any, Any]):
             present = np.ones(self.num_envs, bool) if present is None else present
             masks = np.zeros((self.num_envs, view.masks.shape[1]), np.int8)
             masks[present] = view.masks
-            infos |= {"action_mask": masks, "_action_mask": present}
+            infos |= {MASK_KEY: masks, f"_{MASK_KEY}": present}
         return infos

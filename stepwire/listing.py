@@ -2,37 +2,28 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from importlib import import_module
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 
+from stepwire import unserved
 from stepwire.client.service import Options, Service
 from stepwire.flags import AtFlag, JsonFlag, SetFlag, parse_options
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.values import decode_value
-
-UNSERVED = {"ads-log": "agent_service.logs.options", "live": "agent_service.live.options"}
-"""What the learner reads for itself, and no service offers."""
 
 
 def list_environments(
     env: str = "", /, *, options: SetFlag = (), at: AtFlag = None, as_json: JsonFlag = False
 ) -> None:
     """List the environments that a service offers, or describe one with its options."""
-    with Service.connect(at, in_process=not at) as service:
-        if env in UNSERVED:
-            facts = describe_unserved(env)
-        else:
-            facts = _describe(service, env, parse_options(options)) if env else _overview(service)
-    if not (env or at):
-        listed = facts["environments"]
-        own = [
-            {"name": k, "summary": describe_unserved(k)["summary"], "built_in": True}
-            for k in UNSERVED
-        ]
-        facts["environments"] = sorted(listed + own, key=lambda each: ":" in each["name"])
+    if env in unserved.UNSERVED:
+        summary, listed = unserved.summary_of(env), unserved.options_of(env)
+        facts: dict[str, Any] = {"name": env, "summary": summary, "options": listed}
+    else:
+        with Service.connect(at, in_process=not at) as service:
+            facts = _describe(service, env, parse_options(options)) if env else _list(service, at)
     if as_json:
         print(json.dumps(facts))
     elif env:
@@ -44,13 +35,14 @@ def list_environments(
         _print_table((each["name"], each["summary"]) for each in facts["environments"])
 
 
-def _overview(service: Service) -> dict[str, Any]:
-    return {
-        "environments": [
-            {"name": each.name, "summary": each.summary, "built_in": each.built_in}
-            for each in service.listings()
-        ]
-    }
+def _list(service: Service, at: str | None) -> dict[str, Any]:
+    """With no address, the learner's own are listed too, ahead of the many games and gym ids."""
+    rows = [(each.name, each.summary, each.built_in) for each in service.listings()]
+    if not at:
+        rows += [(name, unserved.summary_of(name), True) for name in unserved.UNSERVED]
+        rows.sort(key=lambda row: ":" in row[0])
+    keys = "name", "summary", "built_in"
+    return {"environments": [dict(zip(keys, row, strict=True)) for row in rows]}
 
 
 def _describe(service: Service, name: str, options: Options) -> dict[str, Any]:
@@ -78,15 +70,6 @@ def options_of(listing: pb.Listing) -> list[dict[str, Any]]:
         }
         for it in listing.options
     ]
-
-
-def describe_unserved(env: str) -> dict[str, Any]:
-    module = import_module(UNSERVED[env])
-    options = [
-        {"name": name, "default": None if it.is_required() else it.default, "help": it.description}
-        for name, it in module.Options.model_fields.items()
-    ]
-    return {"name": env, "summary": module.SUMMARY, "options": options}
 
 
 def _print_table(rows: Iterable[Iterable[Any]]) -> None:

@@ -13,6 +13,8 @@ TERMINATED, TRUNCATED, INTERRUPTED = 1, 2, 4
 ONLY_COPY = np.zeros(1, np.uint32)
 
 Info = dict[str, Any]
+MASK_KEY = "action_mask"
+"""Where Gymnasium's environments keep a mask in their info."""
 
 
 @dataclass(slots=True)

@@ -72,9 +72,9 @@ class Leaf:
     def unpack(self, array: Array) -> Array:
         """Turn an array from the wire into a new one of users' values."""
         values = array.astype(self.space.dtype)
-        return (
-            values + self.low.astype(self.space.dtype) if self.counted and self._offset else values
-        )
+        if self.counted and self._offset:
+            values += self.low.astype(self.space.dtype)
+        return values
 
     def rows(self, array: Array) -> Iterable[Any]:
         """Each copy's value."""

@@ -43,10 +43,9 @@ class WebServer:
         `is_open` says otherwise of its path and the bearer secret that it came with.
         """
         security = self.security
+        names = [self._host, *security.trusted_hosts.split(","), *names]
         config = uvicorn.Config(
-            _Guard(
-                app, security, [self._host, *security.trusted_hosts.split(","), *names], is_open
-            ),
+            _Guard(app, security, names, is_open),
             log_level="error",
             lifespan="off",
             ws="none",
@@ -94,17 +93,13 @@ class _Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, app = Headers(scope=scope), self._app
-        host, secret = (
-            headers.get("host", ""),
-            headers.get("authorization", "").removeprefix("Bearer "),
-        )
+        host = headers.get("host", "")
+        secret = headers.get("authorization", "").removeprefix("Bearer ")
         own_origin = f"{scope['scheme']}://{host}"
+        is_foreign = headers.get("origin", own_origin) != own_origin
         if not self._is_ours(host):
             app = JSONResponse({"error": "this server does not answer to that host name"}, 421)
-        elif (
-            scope["method"] not in ("GET", "HEAD")
-            and headers.get("origin", own_origin) != own_origin
-        ):
+        elif is_foreign and scope["method"] not in ("GET", "HEAD"):
             app = JSONResponse({"error": "this request came from another site"}, 403)
         elif not (self._security.admits(secret) or self._is_open(scope["path"], secret)):
             app = JSONResponse({"error": "this needs the token"}, 401)

@@ -50,9 +50,11 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
-def curve_ends(page):
+def returns_have_risen(page):
+    """Until enough episodes have ended, the curve shows rewards a step, which need not rise."""
     label = page.locator("svg.curve").get_attribute("aria-label")
-    return [float(number) for number in re.search(r"from (\S+) to (\S+)", label).groups()]
+    ends = re.match(r"Return an episode, from (\S+) to (\S+)", label)
+    return ends and float(ends[2].replace(",", "")) > float(ends[1].replace(",", ""))
 
 
 def test_a_run_is_started_watched_stopped_resumed_and_downloaded(page, address):
@@ -76,8 +78,8 @@ def test_a_run_is_started_watched_stopped_resumed_and_downloaded(page, address):
         expect(page.get_by_role("img", name="The policy's moves")).to_be_visible()
         button(page, "Play").click()
         expect(page.get_by_alt_text("playing an episode")).to_be_visible()
-        first, last = curve_ends(page)
-        assert last > first
+        wait_until(lambda: returns_have_risen(page))
+        wait_until(lambda: agent_service.load_policy("data/first")(35) == 1)  # beside the goal
         shoot(page, "run")
 
         button(page, "Stop").click()
@@ -89,7 +91,7 @@ def test_a_run_is_started_watched_stopped_resumed_and_downloaded(page, address):
         with page.expect_download() as download:
             button(page, "Download").click()
         zipfile.ZipFile(download.value.path()).extractall("downloaded")
-        assert agent_service.load_policy("downloaded")(35) == 1  # beside the goal
+        assert agent_service.load_policy("downloaded")(35) == 1
 
         process.terminate()
         expect(page.get_by_role("alert")).to_contain_text("not answering")

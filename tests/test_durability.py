@@ -27,7 +27,7 @@ LONG = "--in-process", "--steps", 10**12, "--out", "run"
 
 
 def saved_steps():
-    return agent_service.load_run("run").steps if checkpoints.version(Path("run")) else 0
+    return agent_service.load_run("run").steps if checkpoints.exist(Path("run")) else 0
 
 
 @pytest.mark.parametrize("kills", [2, pytest.param(100, marks=pytest.mark.soak)])

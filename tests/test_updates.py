@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from agent_service import defaults
 from agent_service.algorithms import heap
-from agent_service.learner import Learner, read_files
+from agent_service.learner import Learner
 from agent_service.problem import Problem
-from agent_service.settings import Settings
+from agent_service.settings import Settings, read_files
 from agent_service.step import States, Step
 from stepwire.description import Description
 from stepwire.lookup import Lookup
@@ -44,10 +44,8 @@ def learn(it, state, action, reward, after, reason=0, masks=None, applied=None):
     state, action, after = (x if isinstance(x, list) else [x] for x in (state, action, after))
     following = states(np.zeros_like(after) if reason else after, masks)
     if reason:
-        copies, reasons = (
-            np.arange(len(after), dtype=np.uint32),
-            np.full(len(after), reason, np.uint8),
-        )
+        copies = np.arange(len(after), dtype=np.uint32)
+        reasons = np.full(len(after), reason, np.uint8)
         following.endings = Endings(copies, reasons, states(after).observations)
     if applied is not None:
         following.applied = np.array([0]), np.array([applied])

@@ -41,12 +41,8 @@ class Experience:
     def add(self, step: Step, features: Features) -> None:
         now = slice(self.written % self.span, None, self.span)
         encoded, actions, rewards, sequels = self.rows
-        encoded[now], actions[now], rewards[now] = (
-            features.of(step.states),
-            step.actions,
-            step.rewards,
-        )
-        sequels[now] = GOING
+        encoded[now], actions[now] = features.of(step.states), step.actions
+        rewards[now], sequels[now] = step.rewards, GOING
         if step.endings:
             sequels[now][step.ended] = BROKEN
             sequels[now][step.terminated] = FINAL

@@ -87,9 +87,8 @@ class LearnedModel:
     def _make_room(self, more: int) -> None:
         edges = self.counts.edges
         if self.counts.used[0] + more > len(edges):
-            self.counts = self.counts._replace(
-                edges=np.pad(edges, [(0, len(edges) + more), (0, 0)])
-            )
+            longer = np.pad(edges, [(0, len(edges) + more), (0, 0)])
+            self.counts = self.counts._replace(edges=longer)
 
 
 @kernel
@@ -111,10 +110,8 @@ def count(counts: Counts, pairs: Integers, rewards: Floats, successors: Integers
             edge, used[0] = used[0], used[0] + 1
             edges[edge, PAIR], edges[edge, SUCCESSOR] = pair, successor
             edges[edge, NEXT_OF_PAIR], counts.first_of_pair[pair] = counts.first_of_pair[pair], edge
-            edges[edge, NEXT_INTO], counts.first_into[successor] = (
-                counts.first_into[successor],
-                edge,
-            )
+            edges[edge, NEXT_INTO] = counts.first_into[successor]
+            counts.first_into[successor] = edge
         edges[edge, COUNT] += 1
 
 

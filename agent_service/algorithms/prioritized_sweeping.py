@@ -46,9 +46,8 @@ class PrioritizedSweeping(Algorithm):
         rows = self.values.features.of(states)
         table = self.values.of(states).full()
         untried = self.model.counts.visits.reshape(self._allowed.shape)[rows] == 0
-        return self.exploration.choose(
-            ActionValues(np.where(untried & (table > -np.inf), np.inf, table))
-        )
+        hopes = np.where(untried & (table > -np.inf), np.inf, table)
+        return self.exploration.choose(ActionValues(hopes))
 
     def update(self, step: Step) -> float:
         pairs, rewards, successors = self.model.transitions(step)

@@ -63,7 +63,8 @@ class Replay(Algorithm):
 
     def restore(self, arrays: Arrays) -> None:
         leaves = self.problem.observations.leaves
-        for session in sorted({int(key.split()[1]) for key in arrays if key.startswith("exper")}):
+        keys = (key.split() for key in arrays if key.startswith("experience "))
+        for session in sorted({int(words[1]) for words in keys}):
 
             def stored(name: str, session: int = session) -> Array:
                 return arrays[f"experience {session} {name}"]
@@ -76,9 +77,8 @@ class Replay(Algorithm):
             if stored("actions").max() >= self.problem.actions.count:
                 raise ValueError("a stored step has an unknown action")
             width = self.problem.description.mask_width
-            like = States(
-                [x[:, 0].copy() for x in batch], np.ones((1, width), bool) if width else None
-            )
+            masks = np.ones((1, width), bool) if width else None
+            like = States([array[:, 0].copy() for array in batch], masks)
             self.experience[session] = self._room(like, session)
             self.experience[session].restore(stored, self.values.features)
 
@@ -96,10 +96,8 @@ class Replay(Algorithm):
 
     def _replay(self, kept: Experience, stretches: int) -> None:
         values = self.values
-        default = (
-            boldness(self.settings.steps) * (0.2 - 0.18 * self.progress) / values.features.energy
-        )
-        alpha = values.alpha.now() if values.alpha else default
+        usual = boldness(self.settings.steps) * (0.2 - 0.18 * self.progress)
+        alpha = values.alpha.now() if values.alpha else usual / values.features.energy
         rule = alpha, self.problem.discount, self.settings.lambda_
         ring = kept.rows, kept.masks, kept.span, kept.written
         self.planned += _replay(values.weights, *ring, *rule, stretches, self.stream)

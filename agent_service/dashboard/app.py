@@ -48,9 +48,8 @@ class Dashboard:
     def __init__(self, manager: Manager, web: WebServer, page_at: str | None) -> None:
         self._security, self._keys = web.security, deque[str](maxlen=_MOST_SIGNED_IN)
         self._code = secrets.token_urlsafe(16) if web.security.token else ""
-        self.link = f"{web.scheme}://{page_at or web.address}/" + (
-            self._code and f"#code={self._code}"
-        )
+        fragment = f"#code={self._code}" if self._code else ""
+        self.link = f"{web.scheme}://{page_at or web.address}/{fragment}"
         app = FastAPI(openapi_url=None)
         app.middleware("http")(_limit_and_harden)
         app.exception_handler(StepwireError)(_explain)
@@ -83,10 +82,8 @@ async def _limit_and_harden(
     request: Request, proceed: Callable[[Request], Awaitable[Response]]
 ) -> Response:
     most = _SIGN_IN_BYTES if request.url.path == _SIGN_IN else 2 * limits.FILE_BYTES
-    if (
-        "transfer-encoding" in request.headers
-        or int(request.headers.get("content-length", 0)) > most
-    ):
+    length = int(request.headers.get("content-length", 0))
+    if length > most or "transfer-encoding" in request.headers:
         return JSONResponse({"error": f"a request needs a length, of at most {most:,} bytes"}, 413)
     response = await proceed(request)
     response.headers.update(_HEADERS)

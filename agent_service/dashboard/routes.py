@@ -3,9 +3,7 @@
 import io
 import math
 import threading
-from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -17,12 +15,14 @@ from agent_service.algorithms import ALGORITHMS
 from agent_service.grids import MOVES, map_of
 from agent_service.pictures import film
 from agent_service.server.manager import Manager
-from agent_service.sources import LIVE, UNSERVED
+from agent_service.server.packing import packed
+from stepwire import unserved
 from stepwire.errors import NotReadyError, StepwireError
 from stepwire.files import File
 from stepwire.flags import parse_value
-from stepwire.listing import describe_unserved, options_of
+from stepwire.listing import options_of
 from stepwire.operating import CONTROLS, device_state
+from stepwire.unserved import LIVE, UNSERVED
 
 _WIDEST_MAP = 160  # cells along a side; a larger map is sampled
 _LISTED = "name", "environment", "status", "error", "created", "steps", "seconds"
@@ -53,15 +53,14 @@ def routes(manager: Manager) -> APIRouter:
 
     @router.post("/runs")
     def start(new: NewRun) -> Any:
-        options, settings = (
-            {k: parse_value(v) for k, v in each.items()} for each in (new.options, new.settings)
-        )
+        options = {key: parse_value(text) for key, text in new.options.items()}
+        settings = {key: parse_value(text) for key, text in new.settings.items()}
         options |= {key: File(upload.name, upload.content) for key, upload in new.files.items()}
         return manager.start(new.environment, options, settings, name=new.name)
 
     @router.get("/runs/{name}")
     def get_run(name: str) -> Response:
-        record = manager.record(name, curve=True)
+        record = manager.with_curve(manager.record(name))
         return JSONResponse(record | _summary(record) | {"curve": _finite(record["curve"])})
 
     @router.get("/runs/{name}/world")
@@ -90,14 +89,7 @@ def routes(manager: Manager) -> APIRouter:
 
     @router.get("/runs/{name}/policy.zip")
     def download(name: str) -> Response:
-        with store.packed(name) as archive:
-            file = archive.open("rb")  # which outlives its name
-
-        def pieces() -> Iterator[bytes]:
-            with file:
-                yield from iter(partial(file.read, 1 << 20), b"")
-
-        return StreamingResponse(pieces(), media_type="application/zip")
+        return StreamingResponse(packed(store.open_with_policy(name)), media_type="application/zip")
 
     @router.get("/runs/{name}/map")
     def get_map(name: str) -> Response:
@@ -120,16 +112,12 @@ def routes(manager: Manager) -> APIRouter:
     @router.get("/environments")
     def list_environments() -> Any:
         listed = [{"name": each.name, "summary": each.summary} for each in directory.listings()]
-        listed.append({"name": LIVE, "summary": describe_unserved(LIVE)["summary"]})
+        listed.append({"name": LIVE, "summary": unserved.summary_of(LIVE)})
         return {"environments": listed, "algorithms": [name for name in ALGORITHMS if name != "td"]}
 
     @router.get("/environments/{name:path}")
     def get_options(name: str) -> Any:
-        return (
-            describe_unserved(LIVE)["options"]
-            if name == LIVE
-            else options_of(directory.listing(name))
-        )
+        return unserved.options_of(name) if name == LIVE else options_of(directory.listing(name))
 
     @router.get("/devices")
     def list_devices() -> Any:
@@ -138,9 +126,8 @@ def routes(manager: Manager) -> APIRouter:
             for address, service in directory.offering("") if directory.addresses else ():
                 for name in (each.name for each in service.listings() if not each.built_in):
                     with suppress(StepwireError):  # it is not a device
-                        found.append(
-                            {"name": name, "at": address} | device_state(service.operate(name))
-                        )
+                        state = device_state(service.operate(name))
+                        found.append({"name": name, "at": address} | state)
         return found
 
     @router.post("/devices")

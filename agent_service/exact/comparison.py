@@ -58,9 +58,8 @@ def exact_value(policy: Policy, process: Process) -> float:
 
 def _chances(policy: Policy, process: Process, steps_left: int | None = None) -> Floats:
     observations = [process.states.astype(policy.problem.observations.leaves[0].dtype)]
-    if steps_left:
-        observations.append(np.full(len(process.states), steps_left))
-    states = States(observations, None if process.allowed.all() else process.allowed)
+    masks = None if process.allowed.all() else process.allowed
+    states = States(policy.problem.with_steps_left(observations, steps_left), masks)
     chances = policy.probabilities(states).full() * process.allowed
     # As in the environment, a forbidden action stands for the first allowed one.
     chances[np.arange(len(chances)), process.allowed.argmax(axis=1)] += 1 - chances.sum(axis=1)

@@ -49,10 +49,8 @@ class Entries(NamedTuple):
 class Ledger:
     def __init__(self, run: Path, description: Description, window: float) -> None:
         self._path, self._window, self._lock = run / FILE, window, threading.Lock()
-        self._leaf, self._actions = (
-            description.observations.leaves[0],
-            description.actions.leaves[0],
-        )
+        self._leaf = description.observations.leaves[0]
+        self._actions = description.actions.leaves[0]
         with self._guarded():
             self._database = sqlite3.connect(
                 self._path, 30, isolation_level=None, check_same_thread=False
@@ -68,10 +66,8 @@ class Ledger:
         masks: Flags | None,
     ) -> int:
         """Gives the first id. Ids follow the clock, so not even a power cut reuses one."""
-        blobs = [
-            None if x is None else x.tobytes()
-            for x in (observations, actions, chances, baseline, masks)
-        ]
+        columns = observations, actions, chances, baseline, masks
+        blobs = [None if column is None else column.tobytes() for column in columns]
         with self._writing("NORMAL") as database:
             newest = "SELECT first + rows, place + rows FROM decisions ORDER BY first DESC LIMIT 1"
             first, place = database.execute(newest).fetchone() or (0, 0)
@@ -153,29 +149,19 @@ class Ledger:
         def column(blobs: Iterable[bytes], dtype: Any, *shape: int) -> Array:
             return from_bytes(b"".join(blobs), dtype, (total, *shape), FILE)[skip:]
 
-        seen, taken = (
-            column(observations, self._leaf.dtype, *self._leaf.shape),
-            column(actions, self._actions.dtype),
-        )
+        def filled(blobs: Iterable[bytes | None], row: bytes) -> Iterator[bytes]:
+            return (blob or row * count for blob, count in zip(blobs, counts, strict=True))
+
+        seen = column(observations, self._leaf.dtype, *self._leaf.shape)
+        taken = column(actions, self._actions.dtype)
         self._leaf.check(seen, bounded=False)
         self._actions.check(taken, bounded=True)
-        rewards = column(
-            (blob or bytes(8 * n) for blob, n in zip(amounts, counts, strict=True)), float
-        )
-        allowed = None
-        if any(masks):
-            allowed = column(
-                (blob or b"\1" * n * width for blob, n in zip(masks, counts, strict=True)),
-                bool,
-                width,
-            )
+        rewards = np.nan_to_num(column(filled(amounts, bytes(8)), float))
+        allowed = column(filled(masks, b"\1" * width), bool, width) if any(masks) else None
+        decisions = Decisions([seen], taken, rewards, column(chances, float), allowed)
         ids = np.arange(total) + np.repeat(np.array(firsts) - np.cumsum(counts) + counts, counts)
-        decisions = Decisions(
-            [seen], taken, np.nan_to_num(rewards), column(chances, float), allowed
-        )
-        return Entries(
-            decisions, ids[skip:], np.repeat(times, counts)[skip:], column(baseline, bool)
-        )
+        made = np.repeat(times, counts)
+        return Entries(decisions, ids[skip:], made[skip:], column(baseline, bool))
 
     @contextmanager
     def _writing(self, syncing: str) -> Iterator[sqlite3.Connection]:

@@ -14,15 +14,15 @@ from gymnasium import spaces
 from agent_service.crew import Opener, Share
 from agent_service.live import options as live
 from agent_service.live.ledger import Entries, Ledger
-from agent_service.logs.feed import Decisions, LoggedFeed, for_logged_steps
+from agent_service.logs.feed import Decisions, LoggedFeed, describe_decisions, for_logged_steps
 from agent_service.problem import Problem
 from agent_service.runs import Run
 from agent_service.scoring import interval_of
 from agent_service.settings import Goal, Settings
 from agent_service.sources import Source
 from stepwire.client.service import Options
-from stepwire.description import Description
 from stepwire.errors import InvalidInputError
+from stepwire.spaces import Space
 
 _ENDLESS = 10**15  # steps
 _IDLE_SECONDS = 0.1
@@ -37,16 +37,10 @@ class LiveSource(Source):
         self, options: Options, goal: Goal, levels: int | None = None
     ) -> tuple[dict[str, Any], Problem]:
         given = live.Options.parse(options, "live option")
-        description = Description(
-            spaces.Discrete(given.states)
-            if given.states
-            else spaces.Box(-np.inf, np.inf, (given.features or 0,)),
-            spaces.Discrete(given.actions),
-            discount=0.0,
-            time_limit=1,
-            step_seconds=1e-7,
-            reward_levels=(0.0, 1.0) if given.clicks else (),
-        )
+        seen: Space = spaces.Box(-np.inf, np.inf, (given.features or 1,))
+        if given.states:
+            seen = spaces.Discrete(given.states)
+        description = describe_decisions(seen, given.actions, clicks=given.clicks)
         if (problem := Problem.of(description, goal)).objective != "discounted":
             raise InvalidInputError("each live decision stands alone, so leave out the objective")
         return dict(options), problem
@@ -69,16 +63,7 @@ class LiveSource(Source):
         for entries in _settled(run):
             for power in range(3):
                 sums[:, power] += np.bincount(entries.baseline, entries.decisions.rewards**power, 2)
-        learner, baseline = (
-            {
-                "episodes": int(count),
-                "mean_return": total / count,
-                "interval": interval_of(count, total, squares),
-            }
-            if count
-            else {}
-            for count, total, squares in sums.tolist()
-        )
+        learner, baseline = (_earnings(*row) for row in sums.tolist())
         if learner:
             learner["mean_discounted_return"] = learner["mean_return"]
         return learner | ({"baseline": baseline} if baseline else {})
@@ -88,29 +73,33 @@ def export_decisions(run: Run, path: Path) -> None:
     """The settled decisions, as a CSV file that `ads-log` reads."""
     with path.open("wb") as file:
         for entries in _settled(run):
-            decisions, seen = entries.decisions, entries.decisions.observations[0]
-            if seen.ndim == 1:  # a kind of user is a name, not an amount
-                table = pl.DataFrame({"state": seen}).select(
-                    pl.format("state {}", "state").alias("state")
-                )
-            else:
-                table = pl.DataFrame(
-                    seen, [f"feature_{k}" for k in range(seen.shape[1])], orient="row"
-                )
-            allowed = (
-                None
-                if decisions.masks is None
-                else [" ".join(map(str, np.flatnonzero(row))) for row in decisions.masks]
-            )
-            table.with_columns(
-                action=decisions.actions,
-                reward=decisions.rewards,
-                propensity=decisions.propensities,
-                allowed=pl.Series(allowed) if allowed else pl.lit(None, pl.String),
-                baseline=entries.baseline.astype(np.uint8),
-                decision_id=entries.ids,
-                timestamp=entries.times,
-            ).write_csv(file, include_header=not file.tell())
+            _as_table(entries).write_csv(file, include_header=not file.tell())
+
+
+def _as_table(entries: Entries) -> pl.DataFrame:
+    decisions, seen = entries.decisions, entries.decisions.observations[0]
+    if seen.ndim == 1:  # a kind of user is a name, not an amount
+        table = pl.DataFrame({"state": seen}).select(state=pl.format("state {}", "state"))
+    else:
+        table = pl.DataFrame(seen, [f"feature_{k}" for k in range(seen.shape[1])], orient="row")
+    masks = () if decisions.masks is None else decisions.masks
+    allowed = [" ".join(map(str, np.flatnonzero(row))) for row in masks]
+    return table.with_columns(
+        action=decisions.actions,
+        reward=decisions.rewards,
+        propensity=decisions.propensities,
+        allowed=pl.Series(allowed) if allowed else pl.lit(None, pl.String),
+        baseline=entries.baseline.astype(np.uint8),
+        decision_id=entries.ids,
+        timestamp=entries.times,
+    )
+
+
+def _earnings(count: float, total: float, squares: float) -> dict[str, Any]:
+    if not count:
+        return {}
+    interval = interval_of(count, total, squares)
+    return {"episodes": int(count), "mean_return": total / count, "interval": interval}
 
 
 def _settled(run: Run) -> Iterator[Entries]:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 import polars as pl
 from gymnasium import spaces
 
-from agent_service.logs.feed import Decisions
+from agent_service.logs.feed import Decisions, describe_decisions
 from agent_service.logs.table import REQUIRED, ROW, LogTable
 from stepwire.arrays import Array, Flags, index_type
 from stepwire.description import Description
@@ -65,12 +66,9 @@ class Encoding(Fields):
                 usable = values.filter(values.is_finite()).to_numpy()
                 numbers[name] = float(usable.mean()) if len(usable) else 0.0
             elif features or cells.n_unique() <= max(_COMMONEST, cells.count() / 2):
-                counts = (
-                    cells.drop_nulls()
-                    .value_counts(name=" n")
-                    .sort([" n", name], descending=[True, False])
-                )
-                categories[name] = sorted(counts[name][:_COMMONEST])
+                counts = cells.drop_nulls().value_counts(name=" n")
+                commonest = counts.sort([" n", name], descending=[True, False])[name][:_COMMONEST]
+                categories[name] = sorted(commonest)
         whole = all(re.fullmatch(r"-?[0-9]{1,18}", action) for action in actions)
         return cls(
             actions=sorted(actions, key=int) if whole else sorted(actions),
@@ -87,15 +85,9 @@ class Encoding(Fields):
     def description(self) -> Description:
         if self.width > MAX_FEATURES:
             raise LimitError(f"the log has over {MAX_FEATURES:,} features: name some with features")
-        return Description(
-            spaces.Box(-np.inf, np.inf, (self.width,), np.float32),
-            spaces.Discrete(len(self.actions)),
-            discount=0.0,
-            time_limit=1,
-            step_seconds=1e-7,
-            reward_levels=(0.0, 1.0) if self.clicks else (),
-            action_names=self.actions,
-        )
+        seen = spaces.Box(-np.inf, np.inf, (self.width,), np.float32)
+        description = describe_decisions(seen, len(self.actions), clicks=self.clicks)
+        return replace(description, action_names=self.actions)
 
     def decisions(self, table: LogTable, holdout: float, *, held_out: bool) -> Iterator[Decisions]:
         masked = ["allowed"] if "allowed" in table.columns else []
@@ -152,9 +144,8 @@ def _present(table: LogTable, batch: pl.DataFrame, column: str) -> pl.Series:
 
 def _places(table: LogTable, batch: pl.DataFrame, column: str, known: list[str]) -> pl.Series:
     """Each cell's place in `known`, or null."""
-    return batch.select(
-        table.text(column).cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32)
-    )[column]
+    names = table.text(column).cast(pl.Enum(known), strict=False)
+    return batch.select(names.to_physical().cast(pl.Int32))[column]
 
 
 def _rewards(table: LogTable, batch: pl.DataFrame) -> tuple[Array, Array]:

@@ -39,14 +39,13 @@ class Tally:
 
     def summary(self) -> dict[str, Any]:
         weight, weighted = self._mean(_WEIGHT), self._mean(_WEIGHTED)
-        ratio = weight and weighted / weight
+        normalised = None
+        if weight:
+            ratio = weighted / weight
+            normalised = self._estimate(ratio, {_WEIGHTED: 1 / weight, _WEIGHT: -ratio / weight})
         return {
             "inverse_propensity": self._estimate(weighted, {_WEIGHTED: 1}),
-            "self_normalised": self._estimate(
-                ratio, {_WEIGHTED: 1 / weight, _WEIGHT: -ratio / weight}
-            )
-            if weight
-            else None,
+            "self_normalised": normalised,
             "doubly_robust": self._estimate(self._mean(_ROBUST), {_ROBUST: 1}),
             "effective_sample_size": self._effective(_WEIGHT),
         }

@@ -4,13 +4,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 
 from agent_service.problem import Problem
 from agent_service.settings import Settings
 from agent_service.step import States
 from stepwire.arrays import Array, Batch, Flags, Floats, Integers
+from stepwire.description import Description
 from stepwire.lookup import Lookup
 from stepwire.outcome import INTERRUPTED, TERMINATED, Endings
+from stepwire.spaces import Space
 
 _COPIES = 256
 
@@ -63,6 +66,18 @@ class LoggedFeed:
 
     def rget(self) -> Lookup:
         return Lookup(self._now.rewards)
+
+
+def describe_decisions(observations: Space, actions: int, *, clicks: bool) -> Description:
+    """Each decision is an episode of one step. With `clicks`, every reward is 0 or 1."""
+    return Description(
+        observations,
+        spaces.Discrete(actions),
+        discount=0.0,
+        time_limit=1,
+        step_seconds=1e-7,
+        reward_levels=(0.0, 1.0) if clicks else (),
+    )
 
 
 def for_logged_steps(given: Settings, problem: Problem, steps: int) -> Settings:

@@ -12,6 +12,7 @@ from scipy.special import expit
 from agent_service.algorithms import find_algorithm
 from agent_service.algorithms.bayesian import Bayesian
 from agent_service.crew import Opener, Share
+from agent_service.exploration import evenly
 from agent_service.logs.encoding import Encoding
 from agent_service.logs.estimates import Tally
 from agent_service.logs.feed import Decisions, LoggedFeed, for_logged_steps
@@ -36,14 +37,13 @@ class LogSource(Source):
         if self.place.at or self.place.image or self.place.await_device:
             raise InvalidInputError("ads-log is read here, and needs no service")
         given = LogOptions.parse(options, "ads-log option")
-        encoding = (
-            given.encoding
-            or Encoding.of(LogTable(given.log), given.features, given.holdout).model_dump()
-        )
-        known = {"log": str(Path(given.log).expanduser().resolve()), "encoding": encoding}
-        return {**options, **known}, Problem.of(
-            Encoding.parse(encoding, "key").description(), goal, levels
-        )
+        if given.encoding:
+            encoding = Encoding.parse(given.encoding, "key")
+        else:
+            encoding = Encoding.of(LogTable(given.log), given.features, given.holdout)
+        path = Path(given.log).expanduser().resolve()
+        known = {"log": str(path), "encoding": encoding.model_dump()}
+        return {**options, **known}, Problem.of(encoding.description(), goal, levels)
 
     def plan_for(self, options: Options, problem: Problem, given: Settings) -> tuple[Settings, int]:
         if not (rows := options["encoding"]["training_rows"]):
@@ -109,10 +109,8 @@ def _round_and_round(run: Run, steps: int) -> Iterator[Decisions]:
 
 def _tally(run: Run, batch: Decisions, learned: Tally, uniform: Tally) -> None:
     """The reward model is the run's own values, which never saw these rows."""
-    states, taken = (
-        States(batch.observations, batch.masks),
-        (np.arange(len(batch.actions)), batch.actions),
-    )
+    states = States(batch.observations, batch.masks)
+    taken = np.arange(len(batch.actions)), batch.actions
     predicted = run.policy.action_values(states).full()
     allowed = np.isfinite(predicted)
     predicted = np.where(allowed, predicted, 0)
@@ -121,9 +119,6 @@ def _tally(run: Run, batch: Decisions, learned: Tally, uniform: Tally) -> None:
         odds = built_in and issubclass(find_algorithm(run.settings.algorithm), Bayesian)
         predicted = expit(predicted) if odds else predicted.clip(0, 1)
     chances = run.policy.probabilities(states).full()
-    for tally, each in (
-        (learned, chances),
-        (uniform, allowed / allowed.sum(axis=1, keepdims=True)),
-    ):
+    for tally, each in (learned, chances), (uniform, evenly(allowed)):
         expected = np.einsum("ij,ij->i", each, predicted)
         tally.add(batch.rewards, each[taken] / batch.propensities, predicted[taken], expected)

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -17,7 +18,7 @@ REQUIRED = "action", "reward", "propensity"
 PLACE, ROW = " place", " row"
 """Added columns: a row's line in the file, and its number among the rows that are not empty."""
 
-_HEAD_LINES = 60
+_HEAD_LINES, _LONGEST_LINE = 60, 1 << 20
 _BATCH_ROWS = 50_000
 
 
@@ -27,12 +28,8 @@ class LogTable:
         with self._reading(), self.path.open("rb") as file:
             parquet = file.read(4) == b"PAR1"
             file.seek(0)
-            head = (
-                b""
-                if parquet
-                else b"".join(islice(iter(lambda: file.readline(1 << 20), b""), _HEAD_LINES))
-            )
-        with self._reading():
+            lines = iter(partial(file.readline, _LONGEST_LINE), b"")
+            head = b"" if parquet else b"".join(islice(lines, _HEAD_LINES))
             self._unit = "row" if parquet else "line"
             self._frame = self._scan_parquet() if parquet else self._scan_csv(head)
             self.columns = [name for name in self._frame.collect_schema() if name != PLACE]
@@ -48,13 +45,8 @@ class LogTable:
 
     def text(self, column: str) -> pl.Expr:
         """A name, whatever its letter case. An empty one is null, and 3.0 is 3."""
-        text = (
-            pl.col(column)
-            .cast(pl.String)
-            .str.normalize("NFKC")
-            .str.strip_chars()
-            .str.to_lowercase()
-        )
+        cells = pl.col(column).cast(pl.String)
+        text = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
         return pl.when(text != "").then(text.str.strip_suffix(".0")).alias(column)
 
     def numbers(self, batch: pl.DataFrame, column: str) -> pl.Series:
@@ -99,9 +91,8 @@ class LogTable:
         names = {SPELLINGS.get(key, key): name for name, key in keys.items() if key}
         if missing := [name for name in REQUIRED if name not in names]:
             raise InvalidInputError(f"{self.path.name} lacks the column {missing[0]}")
-        return frame.select(**{key: pl.col(name) for key, name in names.items()}).with_row_index(
-            PLACE, 1
-        )
+        named = (pl.col(name).alias(key) for key, name in names.items())
+        return frame.select(named).with_row_index(PLACE, 1)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from agent_service.grids import MOVES, Map
+from agent_service.grids import FINAL_CELLS, MOVES, Map
 from agent_service.runs import Run, read_curve
 
 BLUE, INK = "#2f6fde", "#39424e"
@@ -30,9 +30,8 @@ def draw_curve(run: Run, path: Path) -> None:
     figure, axes = new_chart(f"{run.environment}: {run.settings.algorithm} while exploring")
     axes.plot(table[np.isfinite(values), 0], values[np.isfinite(values)], color=BLUE)
     if (final := run.score.get("mean_return" if episodic else "mean_reward")) is not None:
-        axes.axhline(
-            final, color=INK, linestyle="--", linewidth=1, label=f"final policy: {final:.4g}"
-        )
+        label = f"final policy: {final:.4g}"
+        axes.axhline(final, color=INK, linestyle="--", linewidth=1, label=label)
         axes.legend(frameon=False, loc="lower right")
     axes.set(xlabel="steps", ylabel="return an episode" if episodic else "reward a step")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -61,11 +60,10 @@ def _label(axes: Axes, grid: Map, side: int) -> None:
         cell, value = grid.cells[y, x], grid.values[y, x]
         colour = "black" if value > low + 0.6 * (high - low) else "white"
         write = partial(axes.text, ha="center", va="center", color=colour)
-        if cell in "GHC":
+        if cell in FINAL_CELLS:
             write(x, y, cell, size=min(20, 300 / side), weight="bold")
             continue
         write(x, y - 0.1 * numbered, MOVES.get(grid.moves[y, x], ""), size=min(24, 300 / side))
         if numbered:
-            write(
-                x, y + 0.3, f"{cell * (cell in 'SW')} {value:.3g}".strip(), size=min(10, 85 / side)
-            )
+            text = f"{cell} {value:.3g}" if cell in "SW" else f"{value:.3g}"
+            write(x, y + 0.3, text, size=min(10, 85 / side))

@@ -9,10 +9,10 @@ from agent_service.grids import map_of
 from agent_service.pictures import charts, film
 from agent_service.pictures.play import play as play_game
 from agent_service.runs import Run
-from agent_service.sources import UNSERVED
 from stepwire.client.service import Service
 from stepwire.errors import InvalidInputError, StepwireError
 from stepwire.flags import AtFlag
+from stepwire.unserved import UNSERVED
 
 
 def show(

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from agent_service.runs import Run
+from stepwire.client.lease import Lease
 from stepwire.client.service import Service
-from stepwire.faces import Lease, ServedEnv
+from stepwire.faces import ServedEnv
+from stepwire.outcome import MASK_KEY
 
 _RESULTS = {1: "The policy wins.", 0: "A draw.", -1: "You win."}
 
@@ -16,7 +18,7 @@ def play(run: Run, service: Service, seed: int | None) -> None:
         (observation, info), over = env.reset(seed=seed), False
         while not over:
             if info["learners_turn"]:
-                move = run.policy(observation, info["action_mask"])
+                move = run.policy(observation, info[MASK_KEY])
                 print(f"The policy plays {info['moves'][str(move)]}.")
             else:
                 print(f"\n{info['board']}\n")

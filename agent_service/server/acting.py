@@ -8,16 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from agent_service.action_values import ActionValues
-from agent_service.exploration import epsilon_chances, sample
+from agent_service.exploration import epsilon_chances, evenly, sample
 from agent_service.live import options as live
 from agent_service.live.ledger import Ledger
 from agent_service.runs import Run
-from agent_service.sources import LIVE
+from agent_service.server.store import Store
 from agent_service.step import States
+from agent_service.storage import stamp
 from stepwire.arrays import Batch, Flags, Floats, Integers
 from stepwire.errors import InvalidInputError, NotReadyError, StepwireError
 from stepwire.process import log
 from stepwire.randomness import new_stream, random_bits
+from stepwire.unserved import LIVE
 
 _LARGEST = 1e15  # one absurd number would spoil a live run for good
 
@@ -30,9 +32,12 @@ class Choices(NamedTuple):
 
 
 class Actor:
-    def __init__(self, run: Run) -> None:
-        self._version: tuple[int, int] | None = None
-        self.run, self._policy, self._stream = run, run.policy, new_stream(None)
+    def __init__(self, store: Store, name: str) -> None:
+        # The record is written after each checkpoint, and once more when the policy has been tuned.
+        self._record = store.path(name) / "run.json"
+        self._version = stamp(self._record)
+        self.run = run = store.open_with_policy(name)
+        self._policy, self._stream = run.policy, new_stream(None)
         self._lock, self._next_id = threading.Lock(), 0
         self._live = self._ledger = None
         if run.environment == LIVE:
@@ -41,7 +46,7 @@ class Actor:
 
     def refresh(self) -> None:
         """Take up a newer checkpoint. If it cannot be read, the one in hand goes on serving."""
-        if (version := _version(self.run)) != self._version:
+        if (version := stamp(self._record)) != self._version:
             self._version = version
             try:
                 self._policy = Run.open(self.run.path).policy
@@ -57,10 +62,7 @@ class Actor:
         if problem.horizon:
             if steps_left > problem.horizon:
                 raise InvalidInputError(f"steps_left is over the horizon of {problem.horizon}")
-            observations = [
-                *observations,
-                np.full(len(observations[0]), steps_left or problem.horizon),
-            ]
+            observations = problem.with_steps_left(observations, steps_left)
         states = States(observations, masks)
         if self._live:
             return self._act_live(states, self._live)
@@ -68,13 +70,11 @@ class Actor:
             first = max(self._next_id, time.time_ns())
             self._next_id = first + len(states)
             if policy.is_greedy and not learning:
-                return Choices(
-                    problem.actions.batch(policy.select(states)), np.ones(len(states)), first, None
-                )
+                actions = policy.select(states)
+                return Choices(problem.actions.batch(actions), np.ones(len(states)), first, None)
             chances = policy.probabilities(states)
             if learning:
-                allowed = policy.action_values(states).table > -np.inf
-                at_random = allowed / allowed.sum(axis=1, keepdims=True)
+                at_random = evenly(policy.action_values(states).table > -np.inf)
                 chances = chances.like(_mixed(chances.table, at_random, live.LEAST_EXPLORING))
             actions = sample(chances, self._stream)
         return Choices(problem.actions.batch(actions), chances.at(actions), first, None)
@@ -113,17 +113,8 @@ class Actor:
         allowed = values.table > -np.inf
         if (action := self._live.baseline_action) is not None:
             allowed &= ~allowed[:, [action]] | (np.arange(allowed.shape[1]) == action)
-        return values.like(allowed / allowed.sum(axis=1, keepdims=True))
+        return values.like(evenly(allowed))
 
 
 def _mixed(usual: Floats, other: Floats, share: float) -> Floats:
     return (1 - share) * usual + share * other
-
-
-def _version(run: Run) -> tuple[int, int] | None:
-    """The record is written after each checkpoint, and once more when the policy has been tuned."""
-    try:
-        facts = (run.path / "run.json").stat()
-    except FileNotFoundError:
-        return None
-    return facts.st_ino, facts.st_mtime_ns

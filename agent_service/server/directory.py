@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from agent_service.sources import LIVE, LOG
 from stepwire.client.replicas import Place, Replicas
 from stepwire.client.service import Service
 from stepwire.errors import InvalidInputError, NotFoundError, StepwireError, unknown
+from stepwire.unserved import LIVE, LOG
 from stepwire.v1 import environment_pb2 as pb
 
 

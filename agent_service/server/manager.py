@@ -4,25 +4,25 @@ import json
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from agent_service import api, launch
-from agent_service.learner import file_settings
 from agent_service.runs import read_curve
 from agent_service.server.acting import Actor
 from agent_service.server.directory import Directory
 from agent_service.server.scheduler import WANTED, Scheduler
 from agent_service.server.store import Record, Store
-from agent_service.settings import Plan, Settings
-from agent_service.sources import LIVE, open_source
+from agent_service.settings import Settings, file_settings
+from agent_service.sources import open_source
 from agent_service.storage import holding
 from stepwire.client.replicas import Place
 from stepwire.client.service import Options
 from stepwire.errors import InvalidInputError, NotReadyError, StepwireError
 from stepwire.files import File
 from stepwire.process import log
+from stepwire.unserved import LIVE
 
 GOING = "queued", "running"
 
@@ -55,10 +55,8 @@ class Manager:
         recorded: Sequence[str] = (),
     ) -> Record:
         self.scheduler.check_room()
-        out, place = (
-            self.store.place_for(name) if name else None,
-            self.directory.find(environment, at),
-        )
+        out = self.store.place_for(name) if name else None
+        place = self.directory.find(environment, at)
         order = launch.Order(
             options,
             *_safe_settings(settings),
@@ -73,14 +71,21 @@ class Manager:
         self.scheduler.submit(run.path, place, environment == LIVE)
         return self.record(run.path.name)
 
-    def record(self, name: str, *, curve: bool = False) -> Record:
+    def record(self, name: str) -> Record:
         going = self.scheduler.status(name)  # first, so that a run that is over has its last record
-        record = _with_status(self.store.record(name), going)
-        return record | {"curve": read_curve(self.store.path(name))} if curve else record
+        stored = self.store.record(name)
+        # A record that says it is going, with no process behind it, was cut off.
+        status = going or ("interrupted" if stored["status"] in GOING else stored["status"])
+        return stored | {"status": status}
+
+    def with_curve(self, record: Record) -> Record:
+        return record | {"curve": read_curve(self.store.path(record["name"]))}
 
     def records(self) -> list[Record]:
-        going = {name: self.scheduler.status(name) for name in self.store.names()}
-        found = (_with_status(each, going.get(each["name"])) for each in self.store.records())
+        found = []
+        for name in self.store.names():
+            with suppress(StepwireError):  # it is not a run, or has just been deleted
+                found.append(self.record(name))
         return sorted(found, key=lambda record: record["created"], reverse=True)
 
     def watch(self, name: str) -> Iterator[Record | None]:
@@ -88,7 +93,7 @@ class Manager:
         last = None
         while not self._closed.is_set():
             record = self.record(name)
-            yield self.record(name, curve=True) | record if record != last else None
+            yield self.with_curve(record) if record != last else None
             if (last := record)["status"] not in GOING:
                 return
             self._closed.wait(_REFRESH_SECONDS)
@@ -104,8 +109,8 @@ class Manager:
         with holding(self.store.path(name)):
             run = self.store.open(name)
             if steps:
-                run.settings = Plan.parse(run.settings.model_dump() | {"steps": steps}, "setting")
-            if run.status == "finished" and not run.error and run.steps >= run.settings.steps:
+                run.set_budget(steps)
+            if run.is_complete:
                 raise NotReadyError(f"{name} has taken its {run.steps:,} steps; give it more")
             place = self.directory.find(run.environment, self._still_allowed(run.place))
             run.error = ""
@@ -127,15 +132,19 @@ class Manager:
                     log.warning("%s is not resumed: %s", record["name"], error)
 
     def evaluate(
-        self, name: str, environment: str, options: Options, at: Sequence[str], **how: int | None
+        self,
+        name: str,
+        environment: str,
+        options: Options,
+        at: Sequence[str],
+        episodes: int | None,
+        seed: int | None,
     ) -> dict[str, Any]:
         run = self.store.open_with_policy(name)
         environment = environment or run.environment
         place = self.directory.find(environment, at)
-        episodes = _check_episodes(how["episodes"])
-        return api.evaluate(
-            run, options, env=environment, episodes=episodes, seed=how["seed"], **place
-        )
+        episodes = _check_episodes(episodes)
+        return api.evaluate(run, options, env=environment, episodes=episodes, seed=seed, **place)
 
     def delete(self, name: str) -> None:
         if self.scheduler.status(name):
@@ -149,7 +158,7 @@ class Manager:
             return actor
         with self._lock:
             if name not in self._actors:
-                self._actors[name] = Actor(self.store.open_with_policy(name))
+                self._actors[name] = Actor(self.store, name)
                 if len(self._actors) > _ACTORS_KEPT:
                     del self._actors[next(iter(self._actors))]
             return self._actors[name]
@@ -169,17 +178,10 @@ class Manager:
                 actor.refresh()
 
 
-def _with_status(record: Record, going: str | None) -> Record:
-    """A record that says it is going, with no process behind it, was cut off."""
-    stored = record["status"]
-    return record | {"status": going or ("interrupted" if stored in GOING else stored)}
-
-
 def _safe_settings(values: Mapping[str, Any]) -> tuple[Settings, dict[str, File]]:
     files = {key: value for key, value in values.items() if isinstance(value, File)}
-    settings = Settings.parse(
-        {**values, **{key: file.name for key, file in files.items()}}, "setting"
-    )
+    names = {key: file.name for key, file in files.items()}
+    settings = Settings.parse({**values, **names}, "setting")
     for key in file_settings(settings).keys() ^ files.keys():
         raise InvalidInputError(
             f"{key} takes no file" if key in files else f"send the file for {key}, not its path"
@@ -190,6 +192,6 @@ def _safe_settings(values: Mapping[str, Any]) -> tuple[Settings, dict[str, File]
 
 
 def _check_episodes(episodes: int | None) -> int | None:
-    if not 0 <= (episodes or 0) <= _MOST_EPISODES:
+    if (episodes or 0) > _MOST_EPISODES:
         raise InvalidInputError(f"an agent scores on at most {_MOST_EPISODES:,} episodes")
     return episodes

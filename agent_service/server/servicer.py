@@ -2,18 +2,18 @@
 
 import json
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import grpc
 import numpy as np
 
 from agent_service.server.manager import Manager
+from agent_service.server.packing import packed
 from agent_service.server.store import Record
-from agent_service.sources import UNSERVED
 from stepwire import limits
 from stepwire.errors import InvalidInputError, LimitError
 from stepwire.listener import StreamLimit
+from stepwire.unserved import UNSERVED
 from stepwire.v1 import agent_pb2 as pb
 from stepwire.v1.agent_pb2_grpc import AgentServiceServicer
 from stepwire.wire.arrays import from_bytes, read_batch, write_batch
@@ -21,7 +21,6 @@ from stepwire.wire.descriptions import encode_description
 from stepwire.wire.status import answering, as_status
 from stepwire.wire.values import decode_map, encode_map
 
-_PIECE_BYTES = 1 << 20
 _MOST_VALUES = 1 << 25  # rows times actions
 
 Context = grpc.ServicerContext
@@ -37,9 +36,8 @@ class Servicer(AgentServiceServicer):
     def ListOptions(self, request: pb.ListOptionsRequest) -> pb.ListOptionsResponse:
         if request.environment in UNSERVED:
             return pb.ListOptionsResponse()
-        return pb.ListOptionsResponse(
-            options=self._manager.directory.listing(request.environment).options
-        )
+        listing = self._manager.directory.listing(request.environment)
+        return pb.ListOptionsResponse(options=listing.options)
 
     @answering
     def StartRun(self, request: pb.StartRunRequest) -> pb.StartRunResponse:
@@ -98,12 +96,8 @@ class Servicer(AgentServiceServicer):
             description = self._manager.store.open(request.name).description
             yield pb.GetPolicyResponse(description=encode_description(description))
             if not request.description_only:
-                with (
-                    self._manager.store.packed(request.name) as archive,
-                    archive.open("rb") as file,
-                ):
-                    for piece in iter(partial(file.read, _PIECE_BYTES), b""):
-                        yield pb.GetPolicyResponse(piece=piece)
+                for piece in packed(self._manager.store.open_with_policy(request.name)):
+                    yield pb.GetPolicyResponse(piece=piece)
 
     @answering
     def Act(self, request: pb.ActRequest) -> pb.ActResponse:
@@ -129,10 +123,8 @@ class Servicer(AgentServiceServicer):
 
     @answering
     def Reward(self, request: pb.RewardRequest) -> pb.RewardResponse:
-        decisions, rewards = (
-            np.array(request.decisions, np.uint64),
-            np.array(request.rewards, float),
-        )
+        decisions = np.array(request.decisions, np.uint64)
+        rewards = np.array(request.rewards, float)
         fates = self._manager.actor(request.name).reward(decisions, rewards)
         self._manager.counts.update(fates)
         return pb.RewardResponse(**fates)

@@ -15,7 +15,7 @@ from agent_service import defaults
 from agent_service.flags import Env, OutDir, given
 from agent_service.launch import Order
 from agent_service.settings import Settings
-from agent_service.sources import LIVE, open_source
+from agent_service.sources import open_source
 from agent_service.storage import holding, replacing
 from agent_service.sweep import cluster, results
 from agent_service.sweep.trials import parse_variations, run_trial, variants
@@ -23,6 +23,7 @@ from stepwire.client.replicas import Place
 from stepwire.errors import InvalidInputError, StepwireError
 from stepwire.files import File
 from stepwire.flags import AtFlag, JsonFlag, SetFlag, parse_options
+from stepwire.unserved import LIVE
 
 AtLeastOne = Parameter(validator=validators.Number(gte=1))
 
@@ -61,27 +62,26 @@ def sweep(
     folder.mkdir(parents=True, exist_ok=True)
     with holding(folder):
         _claim(folder, plan)
-        trials = [
-            {
-                folder / f"{number:03}-seed-{seed}": replace(
-                    order, settings=order.settings.model_copy(update={"seed": seed})
-                )
-                for seed in range(first_seed, first_seed + seeds)
-            }
-            for number, order in enumerate(orders, start=1)
-        ]
-        if left := {
-            path: order for each in trials for path, order in each.items() if not path.exists()
-        }:
+        seeded = range(first_seed, first_seed + seeds)
+        trials = [_trials(folder, number, order, seeded) for number, order in enumerate(orders, 1)]
+        left = {path: order for each in trials for path, order in each.items() if not path.exists()}
+        if left:
             _run(env, left, place, ray)
         measure, rows = results.rank(found, [list(each) for each in trials])
         results.save(folder, env, measure, rows)
-    facts = {"sweep": str(folder), "measure": measure, "ranking": rows}
-    print(
-        json.dumps(facts)
-        if as_json
-        else "\n".join([*results.lines(measure, rows), f"saved {folder}"])
-    )
+    if as_json:
+        print(json.dumps({"sweep": str(folder), "measure": measure, "ranking": rows}))
+    else:
+        print(*results.lines(measure, rows), f"saved {folder}", sep="\n")
+
+
+def _trials(folder: Path, number: int, order: Order, seeds: range) -> dict[Path, Order]:
+    return {
+        folder / f"{number:03}-seed-{seed}": replace(
+            order, settings=order.settings.model_copy(update={"seed": seed})
+        )
+        for seed in seeds
+    }
 
 
 def _check(env: str, orders: list[Order], place: Place) -> list[Order]:
@@ -124,9 +124,8 @@ def _run(env: str, trials: Mapping[Path, Order], place: Place, address: str | No
             while waiting:
                 (ready,), _ = ray.wait(list(waiting))
                 _keep(ray.get(ready), path := waiting.pop(ready))
-                print(
-                    f"{len(trials) - len(waiting)} of {len(trials)}: {path.name}", file=sys.stderr
-                )
+                done = len(trials) - len(waiting)
+                print(f"{done} of {len(trials)}: {path.name}", file=sys.stderr)
         except ray.exceptions.RayError as error:
             failure = StepwireError(f"a trial could not run: {getattr(error, 'cause', error)}")
             failure.add_note("the same command goes on from here")

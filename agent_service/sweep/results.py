@@ -55,32 +55,22 @@ def lines(measure: str, rows: Sequence[Row]) -> Iterator[str]:
 
 def save(folder: Path, title: str, measure: str, rows: Sequence[Row]) -> None:
     header = "rank", *rows[0]["choices"], measure, "low", "high", "failed"
-    cells = (
-        [
-            place,
-            *row["choices"].values(),
-            row["mean"],
-            *(row["interval"] or ("", "")),
-            row["failed"],
-        ]
-        for place, row in enumerate(rows, start=1)
-    )
+    cells = []
+    for place, row in enumerate(rows, start=1):
+        low, high = row["interval"] or ("", "")
+        cells.append([place, *row["choices"].values(), row["mean"], low, high, row["failed"]])
     write_csv(folder / "ranking.csv", header, cells)
+    _plot(folder / "ranking.png", title, measure, rows)
+
+
+def _plot(path: Path, title: str, measure: str, rows: Sequence[Row]) -> None:
     shown = [row for row in rows if row["mean"] is not None][:_MOST_PLOTTED][::-1]
     figure, axes = new_chart(title, (8, 1.4 + 0.35 * len(shown)))
+    means, heights = [row["mean"] for row in shown], range(len(shown))
     halves = [row["interval"][1] - row["mean"] if row["interval"] else 0 for row in shown]
-    axes.errorbar(
-        [row["mean"] for row in shown],
-        range(len(shown)),
-        xerr=halves,
-        fmt="o",
-        color=BLUE,
-        capsize=3,
-    )
-    axes.set_yticks(range(len(shown)), [row["label"][:60] for row in shown], parse_math=False)
-    axes.set(
-        xlabel=f"{measure.replace('_', ' ')}, with its 95% interval over seeds",
-        ylim=(-0.6, len(shown) - 0.4),
-    )
+    axes.errorbar(means, heights, xerr=halves, fmt="o", color=BLUE, capsize=3)
+    axes.set_yticks(heights, [row["label"][:60] for row in shown], parse_math=False)
+    axes.set_xlabel(f"{measure.replace('_', ' ')}, with its 95% interval over seeds")
+    axes.set_ylim(-0.6, len(shown) - 0.4)
     axes.grid(axis="x", alpha=0.25)
-    figure.savefig(folder / "ranking.png")
+    figure.savefig(path)

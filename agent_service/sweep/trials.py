@@ -9,8 +9,7 @@ from itertools import product
 from typing import Any
 
 from agent_service import checkpoints, launch
-from agent_service.learner import read_files
-from agent_service.settings import Settings
+from agent_service.settings import Settings, read_files
 from agent_service.sources import open_source
 from stepwire.client.replicas import Place
 from stepwire.errors import InvalidInputError, LimitError, StepwireError, UnreachableError
@@ -46,12 +45,8 @@ def parse_variations(assignments: Sequence[str]) -> dict[str, list[Any]]:
             raise InvalidInputError(
                 f"--vary takes KEY=A,B,C, once for each key but seed, not {assignment!r}"
             )
-        listed = parse_value(text)
-        values = (
-            listed
-            if isinstance(listed, list)
-            else [parse_value(x.strip()) for x in text.split(",")]
-        )
+        if not isinstance(values := parse_value(text), list):
+            values = [parse_value(each.strip()) for each in text.split(",")]
         variations[key] = [*map(json.loads, dict.fromkeys(map(json.dumps, values)))]
     return variations
 
@@ -69,10 +64,8 @@ def variants(
     found = []
     for values in product(*variations.values()):
         choices = dict(zip(variations, values, strict=True))
-        theirs = {
-            key.removeprefix(OPTION): x for key, x in choices.items() if key.startswith(OPTION)
-        }
         ours = {key: x for key, x in choices.items() if not key.startswith(OPTION)}
+        theirs = {key.removeprefix(OPTION): x for key, x in choices.items() if key not in ours}
         found.append(Variant(choices, {**options, **theirs}, {**settings, **ours}))
     return found
 
@@ -89,9 +82,6 @@ def run_trial(env: str, order: launch.Order, place: Place) -> dict[str, bytes]:
         except StepwireError as error:
             if isinstance(error, UnreachableError) or not run.steps:
                 raise
-        files = (
-            path
-            for path in run.path.rglob("*")
-            if path.is_file() and path.name != checkpoints.PREVIOUS
-        )
+        (run.path / checkpoints.PREVIOUS).unlink(missing_ok=True)
+        files = (path for path in run.path.rglob("*") if path.is_file())
         return {str(path.relative_to(folder)): path.read_bytes() for path in files}

@@ -90,28 +90,23 @@ class FactoryWorld(World):
         make = partial(self._make, **{"render_mode": render_mode} if render_mode else {})
         if self.description.fixed_copies:
             return VectorCopies(make(), self.description, with_info)
-        return (
-            self._open_singles(make, copies, with_info)
-            if render_mode or copies == 1
-            else self._open_many(copies, with_info)
-        )
+        if render_mode or copies == 1:
+            return self._open_singles(make, copies, with_info)
+        return self._open_many(copies, with_info)
 
     def _open_singles(self, make: Callable[[], Env], count: int, with_info: bool) -> Copies:
         return SingleCopies(make, count, self.description, with_info, self._clamp)
 
     def _open_many(self, count: int, with_info: bool) -> Copies:
-        spec, here = (
-            getattr(self._factory, "spec", None),
-            partial(self._open_singles, self._make, with_info=with_info),
-        )
+        spec = getattr(self._factory, "spec", None)
         if spec and spec.vector_entry_point == cartpole.ENTRY_POINT:
             limit = {"max_episode_steps": self.description.time_limit}
             return cartpole.CartPoles(spec.id, count, self._keywords | limit)
+        here = partial(self._open_singles, self._make, with_info=with_info)
         if shards.CORES == 1 or not (name := _helper_name(self._factory)) or not self._is_slow:
             return here(count)
-        choice = pb.Choice(
-            name=name[0], options=encode_map(self._options.model_dump(exclude_unset=True))
-        )
+        options = encode_map(self._options.model_dump(exclude_unset=True))
+        choice = pb.Choice(name=name[0], options=options)
         request = pb.Open(environment=choice, copies=count, with_info=with_info)
         return shards.ShardedCopies(here, name[1], request, self.description)
 

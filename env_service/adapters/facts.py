@@ -7,9 +7,10 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from env_service.adapters.declared import Declared
-from env_service.adapters.single import MASK_KEY, Env
+from env_service.adapters.single import Env
 from env_service.adapters.toy_text import has_table
 from stepwire.errors import EnvironmentFailedError
+from stepwire.outcome import MASK_KEY
 
 MAX_COPIES = 4096
 

@@ -10,15 +10,19 @@ from gymnasium import spaces
 from pydantic import Field, create_model
 
 from env_service.adapters.factories import FactoryOptions, FactoryWorld
-from env_service.adapters.opponents import Opponent, perfect_player, random_player, searching_player
-from env_service.adapters.single import MASK_KEY
+from env_service.adapters.opponents import (
+    Opponent,
+    hides_something,
+    perfect_player,
+    random_player,
+    searching_player,
+)
+from env_service.adapters.sight import Sight
 from env_service.envs.canvas import text_picture
-from stepwire.arrays import Array
 from stepwire.errors import InvalidInputError
-from stepwire.outcome import Info
+from stepwire.outcome import MASK_KEY, Info
 
 _LARGEST_PARAMETER = 100  # boards and decks; a game's memory can grow as a power of these
-_SAMPLE_GAMES = 30
 
 
 class GameOptions(FactoryOptions):
@@ -77,53 +81,8 @@ def build(name: str, options: GameOptions) -> FactoryWorld:
         return Game(game, sight, opponent, options, render_mode)
 
     seconds = 1e-3 if options.opponent == "search" else 2e-5
-    return FactoryWorld(
-        factory,
-        seconds,
-        FactoryOptions(**options.model_dump(include={"time_limit"}, exclude_unset=True)),
-    )
-
-
-class Sight:
-    """What a player may know. Where each cell of a board is always in exactly one plane, a cell is
-    one category, so that a small game fits a table.
-    """
-
-    def __init__(self, game: Any) -> None:
-        kind = game.get_type()
-        hidden = kind.information != pyspiel.GameType.Information.PERFECT_INFORMATION
-        recalls = kind.provides_information_state_tensor and (
-            hidden or not kind.provides_observation_tensor
-        )
-        self._tensor = "information_state_tensor" if recalls else "observation_tensor"
-        shape = getattr(game, f"{self._tensor}_shape")()
-        self._planes = 0
-        self.space: spaces.Space[Any] = spaces.Box(
-            -np.inf, np.inf, (int(np.prod(shape)),), np.float32
-        )
-        samples = np.array(self._samples(game))
-        binary = np.isin(samples, (0, 1)).all()
-        if (
-            binary
-            and len(shape) > 1
-            and (samples.reshape(len(samples), shape[0], -1).sum(axis=1) == 1).all()
-        ):
-            self._planes = shape[0]
-            self.space = spaces.MultiDiscrete(np.full(samples.shape[1] // shape[0], shape[0]))
-
-    def __call__(self, state: Any, player: int) -> Array:
-        numbers = np.array(getattr(state, self._tensor)(player), np.float32)
-        return numbers.reshape(self._planes, -1).argmax(axis=0) if self._planes else numbers
-
-    def _samples(self, game: Any) -> list[Array]:
-        random, seen = np.random.default_rng(0), list[Array]()
-        for _ in range(_SAMPLE_GAMES):
-            state = game.new_initial_state()
-            while not state.is_terminal() and len(seen) < 50 * _SAMPLE_GAMES:
-                if not state.is_chance_node():
-                    seen.append(self(state, state.current_player()))
-                state.apply_action(random_player(state, random))
-        return seen
+    limit = options.model_dump(include={"time_limit"}, exclude_unset=True)
+    return FactoryWorld(factory, seconds, FactoryOptions(**limit))
 
 
 class Game(gymnasium.Env[Any, Any]):
@@ -159,9 +118,8 @@ class Game(gymnasium.Env[Any, Any]):
         if legal := action in self._state.legal_actions():
             self._state.apply_action(action)
             self._let_others_move()
-            result = (
-                np.sign(self._state.returns()[self._player]) if self._state.is_terminal() else 0.0
-            )
+            over = self._state.is_terminal()
+            result = np.sign(self._state.returns()[self._player]) if over else 0.0
         observation, info = self._view()
         reward = result if self._options.reward == "outcome" else max(result, 0.0)
         if not legal:
@@ -169,11 +127,8 @@ class Game(gymnasium.Env[Any, Any]):
         return observation, reward, self._state.is_terminal() or not legal, False, info
 
     def render(self) -> Any:
-        return (
-            self._board(self._player)
-            if self.render_mode == "ansi"
-            else text_picture(self._board(self._player))
-        )
+        board = self._board(self._player)
+        return board if self.render_mode == "ansi" else text_picture(board)
 
     def _let_others_move(self) -> None:
         state = self._state
@@ -194,10 +149,8 @@ class Game(gymnasium.Env[Any, Any]):
         return self._sight(state, self._player), info
 
     def _board(self, player: int) -> str:
-        kind = self._game.get_type()
-        hidden = kind.information != pyspiel.GameType.Information.PERFECT_INFORMATION
-        if not hidden or self._state.is_terminal():
+        if not hides_something(self._game) or self._state.is_terminal():
             return str(self._state)
-        if kind.provides_observation_string:
+        if self._game.get_type().provides_observation_string:
             return self._state.observation_string(player)
         return self._state.information_state_string(player)

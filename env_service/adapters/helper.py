@@ -24,10 +24,8 @@ def _requests(pipe: Connection) -> Iterator[pb.SessionRequest]:
 
 def main(target: str) -> None:
     shards.CORES = 1  # a helper has none of its own
-    pipe, service = (
-        Connection(os.dup(0)),
-        Service({shards.NAME: resolve_name(target)} if target else {}),
-    )
+    pipe = Connection(os.dup(0))
+    service = Service({shards.NAME: resolve_name(target)} if target else {})
     with suppress(OSError):
         try:
             for response in service.converse(_requests(pipe)):

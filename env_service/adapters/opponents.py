@@ -14,6 +14,10 @@ _MOST_POSITIONS = 200_000
 _DEEPEST = 200  # moves
 
 
+def hides_something(game: Any) -> bool:
+    return game.get_type().information != pyspiel.GameType.Information.PERFECT_INFORMATION
+
+
 def random_player(state: Any, random: np.random.Generator) -> int:
     """It also plays for chance, with chance's own odds."""
     if state.is_chance_node():
@@ -29,9 +33,8 @@ def searching_player(game: Any, simulations: int) -> Opponent:
     def play(state: Any, random: np.random.Generator) -> int:
         seed = int(random.integers(1 << 31))
         evaluator = pyspiel.RandomRolloutEvaluator(1, seed)
-        return pyspiel.MCTSBot(game, evaluator, 2.0, simulations, 100, True, seed, False).step(
-            state
-        )
+        bot = pyspiel.MCTSBot(game, evaluator, 2.0, simulations, 100, True, seed, False)
+        return bot.step(state)
 
     return play
 
@@ -66,5 +69,5 @@ def perfect_player(game: Any) -> Opponent:
 
 
 def _check_open(game: Any, opponent: str) -> None:
-    if game.get_type().information != pyspiel.GameType.Information.PERFECT_INFORMATION:
+    if hides_something(game):
         raise InvalidInputError(f"opponent={opponent} would see what this game hides; use random")

@@ -41,10 +41,8 @@ class Helper:
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 start_new_session=True,
             )
-        self._pipe, self._reader = (
-            Connection(ours.detach()),
-            OutcomeReader(description, request.copies),
-        )
+        self._pipe = Connection(ours.detach())
+        self._reader = OutcomeReader(description, request.copies)
         self.send(pb.SessionRequest(open=request))
 
     def send(self, request: pb.SessionRequest) -> None:

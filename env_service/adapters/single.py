@@ -15,9 +15,16 @@ from stepwire import limits
 from stepwire.arrays import Array, Batch, Flags
 from stepwire.description import Description
 from stepwire.errors import InvalidInputError, LimitError
-from stepwire.outcome import ONLY_COPY, TERMINATED, TRUNCATED, Endings, Info, Outcome, Overrides
-
-MASK_KEY = "action_mask"
+from stepwire.outcome import (
+    MASK_KEY,
+    ONLY_COPY,
+    TERMINATED,
+    TRUNCATED,
+    Endings,
+    Info,
+    Outcome,
+    Overrides,
+)
 
 Env = gymnasium.Env[Any, Any]
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from env_service.adapters.single import MASK_KEY, as_frame, as_masks, as_reward
+from env_service.adapters.single import as_frame, as_masks, as_reward
 from env_service.world import Copies
 from stepwire.arrays import Array, Batch, Flags
 from stepwire.description import Description
-from stepwire.outcome import INTERRUPTED, TERMINATED, TRUNCATED, Endings, Info, Outcome
+from stepwire.outcome import INTERRUPTED, MASK_KEY, TERMINATED, TRUNCATED, Endings, Info, Outcome
 
 
 class VectorCopies(Copies):

@@ -13,9 +13,7 @@ from gymnasium import spaces
 from env_service.dm.specs import space_of
 from stepwire.channels import Channel, split_address
 from stepwire.flags import parse_value
-from stepwire.outcome import Info
-
-_MASK = "action_mask"
+from stepwire.outcome import MASK_KEY, Info
 
 
 def factory_at(target: str) -> Callable[[], "DmEnvRpcEnv"]:
@@ -23,11 +21,8 @@ def factory_at(target: str) -> Callable[[], "DmEnvRpcEnv"]:
     address, _, query = target.partition("?")
     split_address(address)
     create = {key: parse_value(value) for key, value in parse_qsl(query)}
-    join = {
-        key.removeprefix("join."): create.pop(key)
-        for key in list(create)
-        if key.startswith("join.")
-    }
+    joining = [key for key in create if key.startswith("join.")]
+    join = {key.removeprefix("join."): create.pop(key) for key in joining}
 
     def factory() -> DmEnvRpcEnv:
         """A world on a dm_env_rpc server."""
@@ -53,8 +48,8 @@ class DmEnvRpcEnv(gymnasium.Env[Any, Any]):
             self._env = dm_env_adaptor.join_world(link, world, join or {}, nested_tensors=False)
             stack.callback(self._env.close)
             self._actions = dict(sorted(self._env.action_spec().items()))
-            self._seen = {k: spec for k, spec in self._env.observation_spec().items() if k != _MASK}
-            self.observation_space, self.action_space = _space(self._seen), _space(self._actions)
+            seen = {k: spec for k, spec in self._env.observation_spec().items() if k != MASK_KEY}
+            self.observation_space, self.action_space = _space(seen), _space(self._actions)
             self._resources = stack.pop_all()
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
@@ -68,19 +63,14 @@ class DmEnvRpcEnv(gymnasium.Env[Any, Any]):
         )
         observation, info = self._view(result.observation)
         terminated = bool(result.last() and not result.discount)
-        return (
-            observation,
-            float(result.reward or 0),
-            terminated,
-            result.last() and not terminated,
-            info,
-        )
+        truncated = result.last() and not terminated
+        return observation, float(result.reward or 0), terminated, truncated, info
 
     def close(self) -> None:
         self._resources.close()
 
     def _view(self, tensors: Info) -> tuple[Any, Info]:
-        info = {_MASK: tensors.pop(_MASK)} if _MASK in tensors else {}
+        info = {MASK_KEY: tensors.pop(MASK_KEY)} if MASK_KEY in tensors else {}
         return tensors if len(tensors) > 1 else next(iter(tensors.values())), info
 
 

@@ -1,5 +1,6 @@
-"""Gymnasium's spaces as dm_env_rpc's tensor specs, and back."""
+"""dm_env_rpc's tensors, and their specs as Gymnasium's spaces."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from dm_env_rpc.v1 import dm_env_rpc_pb2 as dm
 from dm_env_rpc.v1 import tensor_spec_utils, tensor_utils
 from gymnasium import spaces
 
+from stepwire.arrays import Array
 from stepwire.errors import InvalidInputError
 from stepwire.spaces import Layout, Leaf, Space
 
@@ -51,3 +53,13 @@ def space_of(spec: Any) -> Space:
         return spaces.Discrete(int(high) - int(low) + 1, start=int(low))
     low, high = (np.full(spec.shape, bound, dtype) for bound in (low, high))
     return spaces.Box(low, high, spec.shape, dtype.type)
+
+
+def unpack(tensor: Any, most: int) -> Array:
+    """A tensor of at most this many numbers."""
+    if math.prod(map(abs, tensor.shape[:64])) > most:  # one number can claim to fill any shape
+        raise InvalidInputError(f"a tensor has the shape {tensor.shape[:64]}, which is too large")
+    try:
+        return np.asarray(tensor_utils.unpack_tensor(tensor))
+    except (TypeError, ValueError) as error:
+        raise InvalidInputError(f"a tensor is malformed: {error}") from None

@@ -124,17 +124,13 @@ class AdsCopies(Copies):
         copies, clicks[:] = np.flatnonzero(clicks), 0
         draws = (random_bits(self._stream, len(copies)) + 0.5) * 2.0**-32
         delays = (-self._ads.options.delay * np.log(draws)).astype(np.int64)
-        fresh = np.array(
-            [self._time + copies + delays, np.full_like(copies, self.sequence), copies]
-        )
-        pending = np.hstack(
-            [self._pending, fresh[:, delays <= self._ads.description.reward_window]]
-        )
+        times, steps = self._time + copies + delays, np.full_like(copies, self.sequence)
+        in_time = delays <= self._ads.description.reward_window
+        pending = np.hstack([self._pending, np.array([times, steps, copies])[:, in_time]])
         due = pending[0] < self._time + self._count
         self._pending = pending[:, ~due]
-        return (
-            LateRewards(pending[1, due], pending[2, due], np.ones(due.sum())) if due.any() else None
-        )
+        _, steps, copies = pending[:, due]
+        return LateRewards(steps, copies, np.ones(len(copies))) if len(copies) else None
 
 
 @kernel

@@ -2,13 +2,16 @@
 
 import os
 from abc import abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
+from gymnasium import spaces
 
 from env_service.envs.canvas import Canvas
 from env_service.world import Copies, World
 from stepwire import plugins
 from stepwire.arrays import Array, Batch, Flags, Floats, Integers
+from stepwire.description import Description
 from stepwire.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
 
 plugins.need("mujoco", "mujoco")
@@ -22,10 +25,23 @@ _CONTROLS = int(mujoco.mjtState.mjSTATE_CTRL) | int(mujoco.mjtState.mjSTATE_EQ_A
 class ArmTask(World):
     """Everything moves in the x-z plane. A state is the time, the positions and the velocities."""
 
-    physics: mujoco.MjModel
-    substeps: int
+    substeps = 20
     view: tuple[float, float, float, float]
     """What a picture shows: left, bottom, width and height, in metres."""
+
+    def __init__(self, model: str, observed: int, choices: Sequence[int]) -> None:
+        """From MuJoCo's XML, the numbers in an observation, and each control's choices."""
+        self.physics = mujoco.MjModel.from_xml_string(model)
+        self.description = Description(
+            spaces.Box(-np.inf, np.inf, (observed,), np.float32),
+            spaces.MultiDiscrete(list(choices)),
+            discount=0.98,
+            time_limit=30,
+            max_copies=16384,
+            step_seconds=3e-5,
+            reward_levels=(0.0, 1.0),
+            render_modes=["rgb_array"],
+        )
 
     @abstractmethod
     def starts(self, random: np.random.Generator, count: int) -> Floats:
@@ -113,12 +129,5 @@ class Arms(Copies):
         self._controls[copies, self._task.physics.nu :] = 1
 
     def _observe(self) -> Array:
-        states = self._states
-        seen = self._task.observe(
-            states[:, self._positions], states[:, self._velocities], self._controls
-        )
-        return seen.astype(np.float32)
-
-
-def compile_model(xml: str) -> mujoco.MjModel:
-    return mujoco.MjModel.from_xml_string(xml)
+        positions, velocities = self._states[:, self._positions], self._states[:, self._velocities]
+        return self._task.observe(positions, velocities, self._controls).astype(np.float32)

@@ -53,9 +53,8 @@ class Canvas:
         self._draw.polygon(self._pixels(points), colour)
 
     def box(self, left: float, bottom: float, width: float, height: float, colour: str) -> None:
-        self.polygon(
-            np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (width, height) + (left, bottom), colour
-        )
+        corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (width, height) + (left, bottom)
+        self.polygon(corners, colour)
 
     def text(self, place: ArrayLike, text: str, anchor: str = "lm", size: float = 15) -> None:
         self._draw.text(
@@ -65,9 +64,8 @@ class Canvas:
     def walkers(self, trails: Array, headings: Array, radius: float) -> None:
         """Each copy as a disc with a nose, after its trail. `trails` is [time, copy, x or y]."""
         size = max(radius, 5 * _OVERSAMPLING / self._scale)
-        for trail, heading, colour in [*zip(trails.swapaxes(0, 1), headings, TRAILS, strict=False)][
-            ::-1
-        ]:
+        shown = list(zip(trails.swapaxes(0, 1), headings, TRAILS, strict=False))
+        for trail, heading, colour in reversed(shown):  # the first copy on top
             self.line(trail, colour)
             self.disc(trail[-1], size, colour)
             nose = trail[-1] + size * np.array([np.cos(heading), np.sin(heading)])
@@ -102,27 +100,3 @@ def text_picture(text: str) -> Array:
         for x, character in enumerate(row):
             canvas.text((x, -y), character, "mm", 0.8 * _LONG_SIDE / side)
     return canvas.pixels()
-
-
-class Trails:
-    """Where the first few copies have been in their present episodes."""
-
-    _LONGEST = 20_000  # steps
-
-    def __init__(self) -> None:
-        self._places = np.empty((0, 0, 2))
-
-    def add(self, places: Array, restarted: Array | slice = slice(0)) -> None:
-        """`restarted` picks the copies whose trails begin again here."""
-        now = places[None, : len(TRAILS), :2]
-        self._places = (
-            np.concatenate([self._places[-self._LONGEST :], now])
-            if len(self._places)
-            else now.copy()
-        )
-        fresh = np.zeros(len(places), bool)
-        fresh[restarted] = True
-        self._places[:, fresh[: len(TRAILS)]] = now[:, fresh[: len(TRAILS)]]
-
-    def array(self) -> Array:
-        return self._places

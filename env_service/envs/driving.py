@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
-from env_service.envs.canvas import Trails
 from env_service.envs.floor import cast
-from env_service.envs.tracks import Track
+from env_service.envs.tracks import Track, middles
+from env_service.envs.trails import Trails
 from env_service.world import Copies, World
 from stepwire.arrays import Array, Batch, Floats, Integers
 from stepwire.compiled import kernel, where
@@ -53,15 +53,10 @@ class Driving(World):
         stride = options.stride or usual
         if not usual / 20 <= stride <= usual * 5:
             raise InvalidInputError(f"stride must be from {usual / 20:g} to {usual * 5:g} here")
-        self.stride, self.radius, self.reach = (
-            np.array([stride, _RADIUS * usual, _REACH * usual]) / side
-        )
+        lengths = np.array([stride, _RADIUS * usual, _REACH * usual])
+        self.stride, self.radius, self.reach = lengths / side
         marks = track.evenly(stride / 4)
-        self.starts = marks[:, :2] + (marks[:, 3:4] - marks[:, 2:3]) / 2 * marks[:, [5, 4]] * [
-            -1,
-            1,
-        ]
-        self.starts = (self.starts - self.origin - self.floor.corner) / side
+        self.starts = (middles(marks) - self.origin - self.floor.corner) / side
         self.marks = (marks[:, :2] - self.origin - self.floor.corner) / side
         self.headings = np.arctan2(marks[:, 5], marks[:, 4])
         if options.sensors == "pose":
@@ -90,7 +85,7 @@ class Cars(Copies):
     def __init__(self, world: Driving, count: int, with_info: bool, watched: bool) -> None:
         self._world, self._with_info = world, with_info
         self._cars, self._random = np.zeros((count, _AGE + 1)), np.random.default_rng()
-        self._trails = Trails() if watched else None
+        self._trails = Trails(count) if watched else None
 
     def reset(self, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
@@ -115,7 +110,7 @@ class Cars(Copies):
     def render(self) -> Array:
         assert self._trails
         canvas = self._world.floor.canvas()
-        canvas.walkers(self._trails.array(), self._cars[:, _HEADING], self._world.radius)
+        canvas.walkers(self._trails.places, self._cars[:, _HEADING], self._world.radius)
         return canvas.pixels()
 
     def _restart(self, copies: Integers) -> Outcome:
@@ -123,16 +118,10 @@ class Cars(Copies):
         world, cars = self._world, self._cars
         if len(copies):
             marks = self._random.integers(len(world.marks), size=len(copies))
-            wobble = self._random.uniform(-1, 1, (len(copies), 3)) * [
-                world.radius,
-                world.radius,
-                0.15,
-            ]
+            poses = np.column_stack([world.starts[marks], world.headings[marks]])
+            poses += self._random.uniform(-1, 1, poses.shape) * [world.radius, world.radius, 0.15]
             cars[copies] = 0
-            cars[copies, :_MARK] = (
-                np.column_stack([world.starts[marks], world.headings[marks]]) + wobble
-            )
-            cars[copies, _MARK] = marks
+            cars[copies, :_MARK], cars[copies, _MARK] = poses, marks
         if self._trails:
             self._trails.add(cars, copies)
         return Outcome([self._sense(cars)])
@@ -167,11 +156,9 @@ def _drive(
             gap = (marks[mark, 0] - car[_X]) ** 2 + (marks[mark, 1] - car[_Y]) ** 2
             if gap < nearest:
                 gained, nearest = ahead, gap
-        car[_MARK], car[_DRIVEN], car[_AGE] = (
-            car[_MARK] + gained,
-            car[_DRIVEN] + gained,
-            car[_AGE] + 1,
-        )
+        car[_MARK] += gained
+        car[_DRIVEN] += gained
+        car[_AGE] += 1
         rewards[i] = gained / 4
         reasons[i] = TRUNCATED * (car[_DRIVEN] >= len(marks) or car[_AGE] >= limit)
     return rewards, reasons

@@ -36,10 +36,8 @@ def queue() -> Iterator[Transition]:
         busy = servers - free + served
         for freed, next_pays in product(range(busy + 1), payments):
             chance = math.comb(busy, freed) * release**freed * (1 - release) ** (busy - freed)
-            state, after = (
-                f"{free} free pays {pays}",
-                f"{servers - busy + freed} free pays {next_pays}",
-            )
+            state = f"{free} free pays {pays}"
+            after = f"{servers - busy + freed} free pays {next_pays}"
             yield Transition(state, action, after, served * pays, chance / len(payments))
 
 
@@ -92,8 +90,5 @@ class Mdp(FiniteWorld):
         for at in range(first, last):
             action = self.description.action_names[model.pairs[at] % model.actions]
             chances[f"{action}: {names[model.successors[at]]}"] += model.probabilities[at]
-        return (
-            f"state {names[state]}"
-            if mode == "ansi"
-            else bar_chart(f"state {names[state]}", chances)
-        )
+        title = f"state {names[state]}"
+        return title if mode == "ansi" else bar_chart(title, chances)

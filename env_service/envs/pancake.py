@@ -1,11 +1,9 @@
 """An arm flips a pancake in a pan."""
 
 import numpy as np
-from gymnasium import spaces
 
-from env_service.envs.arm import ArmTask, compile_model
+from env_service.envs.arm import ArmTask
 from stepwire.arrays import Array, Flags, Floats, Integers
-from stepwire.description import Description
 from stepwire.validation import Fields
 
 _FOREARM, _HANDLE, _PAN = 0.4, 0.25, 0.15  # metres; the last is half the pan's width
@@ -63,21 +61,10 @@ class Pancake(ArmTask):
     """
 
     Options = PancakeOptions
-    substeps = 20
     view = -0.15, -0.55, 1.4, 1.4
 
     def __init__(self, options: PancakeOptions) -> None:
-        self.physics = compile_model(_MODEL)
-        self.description = Description(
-            spaces.Box(-np.inf, np.inf, (10,), np.float32),
-            spaces.MultiDiscrete([3, 3]),
-            discount=0.98,
-            time_limit=30,
-            max_copies=16384,
-            step_seconds=3e-5,
-            reward_levels=(0.0, 1.0),
-            render_modes=["rgb_array"],
-        )
+        super().__init__(_MODEL, observed=10, choices=[3, 3])
 
     def starts(self, random: np.random.Generator, count: int) -> Floats:
         elbow, tilt, along = random.uniform([-0.25, -0.1, -0.06], [0.1, 0.1, 0.06], (count, 3)).T

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from gymnasium import spaces
 
-from env_service.envs.canvas import GREEN, INK, PAPER, RED, Canvas, Trails
+from env_service.envs.canvas import GREEN, INK, PAPER, RED, Canvas
+from env_service.envs.trails import Trails
 from env_service.world import Copies, TimeLimit, World
 from stepwire.arrays import Array, Batch, Integers
 from stepwire.compiled import inlined, kernel, where
@@ -56,7 +57,7 @@ class Plane(World):
 
 class PlaneCopies(Copies):
     def __init__(self, options: PlaneOptions, count: int, watched: bool) -> None:
-        self._trails = Trails() if watched else None
+        self._trails = Trails(count) if watched else None
         self._options, self._stream = options, new_stream(None)
         self._poses, self._ages = np.zeros((count, 3), np.float32), np.zeros(count, np.int64)
 
@@ -79,7 +80,7 @@ class PlaneCopies(Copies):
         assert self._trails
         canvas = Canvas(0, 0, *_CELLS.shape[::-1])
         canvas.raster([PAPER, GREEN, RED, INK], _CELLS)
-        canvas.walkers(self._trails.array(), np.radians(self._poses[:, 2]), 0.07)
+        canvas.walkers(self._trails.places, np.radians(self._poses[:, 2]), 0.07)
         return canvas.pixels()
 
     def _restart(self, copies: Integers) -> None:

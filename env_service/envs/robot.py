@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
-from env_service.envs.canvas import Trails
 from env_service.envs.floor import Floor, cast
 from env_service.envs.plans import FREE, Plan, read_plan
 from env_service.envs.room import furnished_room
 from env_service.envs.sonar import SECTORS, Sonar
+from env_service.envs.trails import Trails
 from env_service.world import Copies, Probability, TimeLimit, World
 from stepwire.arrays import Array, Batch, Floats, Integers
 from stepwire.compiled import kernel
@@ -22,6 +22,7 @@ from stepwire.validation import Fields
 
 _ACTIONS = "forward", "back", "left", "right"
 _TURNS = 0.0, 0.0, math.pi / 4, -math.pi / 4
+_COSINES, _SINES = np.cos(_TURNS), np.sin(_TURNS)
 _GEARS = 1.0, -1.0, 1.0, 1.0
 _HIT = len(_ACTIONS)
 _REWARDS = {  # for each action, and then for a hit
@@ -73,10 +74,9 @@ class Robot(World):
         self.radius, self.stride, reach = (lengths / self.floor.resolution).tolist()
         self.starts = self.floor.open_cells(self.radius, self.stride)
         self.sonar = Sonar(self.floor, self.radius + reach)
+        distances = spaces.Box(0, options.reach, (SECTORS,))
         self.description = Description(
-            spaces.Box(0, options.reach, (SECTORS,))
-            if options.ranges
-            else spaces.MultiBinary(SECTORS),
+            distances if options.ranges else spaces.MultiBinary(SECTORS),
             spaces.Discrete(len(_ACTIONS)),
             discount=0.9,
             time_limit=options.time_limit,
@@ -91,9 +91,8 @@ class Robot(World):
 
     def in_map_frame(self, poses: Floats) -> Floats:
         left, bottom, turn = self.origin
-        places = self.floor.metres(poses[:, :2]) @ [1, 1j] * np.exp(1j * turn) + complex(
-            left, bottom
-        )
+        on_the_floor = self.floor.metres(poses[:, :2]) @ [1, 1j]
+        places = on_the_floor * np.exp(1j * turn) + complex(left, bottom)
         return np.column_stack([places.real, places.imag, (poses[:, 2] + turn) % math.tau])
 
 
@@ -103,7 +102,7 @@ class RobotCopies(Copies):
     def __init__(self, robot: Robot, count: int, telemetry: bool, watched: bool) -> None:
         self._robot, self._count, self._telemetry = robot, count, telemetry
         self._random = np.random.default_rng()
-        self._trails = Trails() if watched else None
+        self._trails = Trails(count) if watched else None
 
     def reset(self, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
@@ -133,7 +132,7 @@ class RobotCopies(Copies):
     def render(self) -> Array:
         assert self._trails
         canvas = self._robot.floor.canvas()
-        canvas.walkers(self._trails.array(), self._poses[:, 2], self._robot.radius)
+        canvas.walkers(self._trails.places, self._poses[:, 2], self._robot.radius)
         return canvas.pixels()
 
     def _view(self, levels: Integers | None) -> Outcome:
@@ -155,9 +154,6 @@ class RobotCopies(Copies):
         if noise:
             metres += self._random.normal(0, noise, metres.shape)
         return metres.clip(0, robot.options.reach)
-
-
-_COSINES, _SINES = np.cos(_TURNS), np.sin(_TURNS)
 
 
 @kernel

@@ -67,10 +67,8 @@ def _measure(clearance: Array, reach: float, rays: Floats, poses: Floats) -> Arr
     for i in range(len(poses)):
         x, y, _, cosine, sine = poses[i]
         for ray in range(len(rays)):
-            dx, dy = (
-                rays[ray, 0] * cosine - rays[ray, 1] * sine,
-                rays[ray, 0] * sine + rays[ray, 1] * cosine,
-            )
+            dx = rays[ray, 0] * cosine - rays[ray, 1] * sine
+            dy = rays[ray, 0] * sine + rays[ray, 1] * cosine
             sector = ray * SECTORS // len(rays)
             if cast(clearance, x, y, dx, dy, 0.0, ranges[i, sector]) < ranges[i, sector]:
                 ranges[i, sector] = cast(clearance, x, y, dx, dy, 0.0, reach)

@@ -3,12 +3,10 @@
 from typing import Annotated
 
 import numpy as np
-from gymnasium import spaces
 from pydantic import Field
 
-from env_service.envs.arm import ArmTask, compile_model
+from env_service.envs.arm import ArmTask
 from stepwire.arrays import Array, Flags, Floats, Integers
-from stepwire.description import Description
 from stepwire.validation import Fields
 
 _SHOULDER_HEIGHT, _LINK, _BALL = 1.0, 0.35, 0.04  # metres
@@ -63,21 +61,11 @@ class Throw(ArmTask):
     """
 
     Options = ThrowOptions
-    substeps = 20
 
     def __init__(self, options: ThrowOptions) -> None:
-        self._options, self.physics = options, compile_model(_MODEL.format(**options.model_dump()))
+        super().__init__(_MODEL.format(**options.model_dump()), observed=9, choices=[3, 3, 2])
+        self._options = options
         self.view = -1.0, -0.2, max(options.target, 2) + 2, 2.6
-        self.description = Description(
-            spaces.Box(-np.inf, np.inf, (9,), np.float32),
-            spaces.MultiDiscrete([3, 3, 2]),
-            discount=0.98,
-            time_limit=30,
-            max_copies=16384,
-            step_seconds=3e-5,
-            reward_levels=(0.0, 1.0),
-            render_modes=["rgb_array"],
-        )
 
     def starts(self, random: np.random.Generator, count: int) -> Floats:
         shoulder, elbow = random.uniform([-1.2, 0.0], [0.0, 0.8], (count, 2)).T

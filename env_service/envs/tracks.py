@@ -74,7 +74,14 @@ class Track:
         check_cells(max(size.prod(), self.stretches.sum() / side))
         image = Image.new("1", (int(size[0]), int(size[1])))
         draw = ImageDraw.Draw(image)
-        for x, y, right, left, dx, dy in self.evenly(2 * side).tolist():  # a disc swept along it
-            middle = np.array([x, y]) + (left - right) / 2 * np.array([-dy, dx])
-            draw.circle(tuple((middle - origin) / side - 0.5), (left + right) / 2 / side - 0.5, 1)
+        marks = self.evenly(2 * side)  # a disc is swept along these
+        for middle, width in zip(middles(marks), marks[:, 2:4].sum(axis=1), strict=True):
+            draw.circle(tuple((middle - origin) / side - 0.5), width / 2 / side - 0.5, 1)
         return Floor.of(~np.asarray(image), side), origin
+
+
+def middles(marks: Floats) -> Floats:
+    """The middle of the road at each of `Track.evenly`'s points, since its widths may differ."""
+    x, y, right, left, dx, dy = marks.T
+    leftwards = (left - right) / 2
+    return np.column_stack([x - leftwards * dy, y + leftwards * dx])

@@ -44,10 +44,8 @@ class DirectStream:
     def get(self) -> pb.SessionResponse:
         while self._due:
             event = self._next_event()
-            if (
-                event.tag == "exchange"
-                and (data := event.batch_operations[1].message()) is not None
-            ):
+            data = event.batch_operations[1].message() if event.tag == "exchange" else None
+            if data is not None:
                 try:
                     return pb.SessionResponse.FromString(data)
                 except DecodeError:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from stepwire.channels import Channel, split_address
 from stepwire.client.remote import RemoteTransport
@@ -36,11 +36,15 @@ class Place:
     def __post_init__(self) -> None:
         at = [self.at] if isinstance(self.at, str) else self.at or ()
         object.__setattr__(self, "at", tuple(dict.fromkeys(at)))
-        given = [name for name in ("at", "in_process", "image", "await_device") if vars(self)[name]]
-        if len(given) > 1:
+        if len(given := list(self.chosen())) > 1:
             raise InvalidInputError(f"choose either {given[0]} or {given[1]}, not both")
         for address in self.at:
             split_address(address)
+
+    def chosen(self) -> dict[str, Any]:
+        """Whichever of the first four was given."""
+        names = "at", "in_process", "image", "await_device"
+        return {name: value for name in names if (value := getattr(self, name))}
 
 
 class Replicas:

@@ -63,8 +63,7 @@ class Probe:
 
     def __init__(self, subject: Subject) -> None:
         self._subject, description = subject, subject.description
-        self.copies = description.widest_batch
-        self.copies = self.copies if description.fixed_copies else min(self.copies, 3)
+        self.copies = description.copies_up_to(3)
         self._id, self.sequence = secrets.token_urlsafe(16), 0
         self._link = subject.transport.link(self._id, self.copies)
         self._reader = OutcomeReader(description, self.copies)
@@ -111,9 +110,8 @@ class Probe:
         masks = self.outcome.masks if self.outcome else None
         layout.space.seed(int(self._random.integers(1 << 30)))
         rows = [None] * self.copies if masks is None else masks.astype(np.int8)
-        write_batch(
-            step.actions, layout.stack([layout.split(layout.space.sample(m)) for m in rows])
-        )
+        actions = [layout.split(layout.space.sample(mask)) for mask in rows]
+        write_batch(step.actions, layout.stack(actions))
         return step
 
     def close(self) -> None:

@@ -39,6 +39,11 @@ def answering(
     return answer
 
 
+def code_of(error: StepwireError) -> int:
+    """Its status as a number, for messages that carry one."""
+    return grpc.StatusCode[error.status].value[0]
+
+
 def as_error(code: grpc.StatusCode, details: str, address: str) -> StepwireError:
     """On a client: the error that a call's status stands for."""
     status = code.name
