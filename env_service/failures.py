@@ -1,11 +1,11 @@
 """Keeps one environment's failure from becoming the service's."""
 
-from stepwire.errors import EnvironmentFailedError
+from stepwire.errors import EnvironmentFailedError, StepwireError
 from stepwire.process import log
 
 
 def environment_failure(name: str, doing: str, error: BaseException) -> EnvironmentFailedError:
     """The client gets one sentence. The traceback goes to the service's own log."""
     log.error("%s failed while %s", name, doing, exc_info=error)
-    cause = str(error) if hasattr(error, "status") else f"{type(error).__name__}: {error}"
+    cause = str(error) if isinstance(error, StepwireError) else f"{type(error).__name__}: {error}"
     return EnvironmentFailedError(f"{name} failed while {doing}: {cause}")

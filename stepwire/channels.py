@@ -35,6 +35,8 @@ _CLIENT = _BOTH_ENDS | {
     "grpc.experimental.tcp_min_read_chunk_size": 256 << 10,  # fewer reads for a large response
     "grpc.experimental.tcp_read_chunk_size": 1 << 20,
 }
+# By default a server hangs up on a client that pings more often than every five minutes.
+_FOREIGN = _CLIENT | {"grpc.keepalive_time_ms": 360_000}
 SERVER_OPTIONS = _BOTH_ENDS | {
     "grpc.so_reuseport": 0,  # or two services would silently share a port
     "grpc.http2.min_ping_interval_without_data_ms": 1000,
@@ -52,10 +54,13 @@ def split_address(address: str) -> tuple[str, int]:
 class Channel:
     """A connection to HOST:PORT. With `via`, it goes to that one of the host's IP addresses.
 
-    Every call on `grpc` must carry `metadata`.
+    Every call on `grpc` must carry `metadata`. A `foreign` server has not promised to allow our
+    keepalive pings.
     """
 
-    def __init__(self, address: str, security: Security | None = None, via: str = "") -> None:
+    def __init__(
+        self, address: str, security: Security | None = None, via: str = "", foreign: bool = False
+    ) -> None:
         host, port = split_address(address)
         security = security or Security.from_environment()
         self.address = f"{via}:{port}" if via else address
@@ -63,7 +68,7 @@ class Channel:
         self._withheld = bool(security.secret()) and not self.metadata
         keep_large_buffers()
         target = f"dns:///{self.address}"
-        options = [*_CLIENT.items(), ("grpc.default_authority", address)]
+        options = [*(_FOREIGN if foreign else _CLIENT).items(), ("grpc.default_authority", address)]
         if credentials := security.channel_credentials():
             options.append(("grpc.ssl_target_name_override", address))
             self.grpc = grpc.secure_channel(target, credentials, options)

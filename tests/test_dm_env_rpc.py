@@ -1,5 +1,6 @@
 """dm_env_rpc's own compliance suite against our service, and our agent on its servers."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -10,6 +11,7 @@ from dm_env_rpc.v1 import dm_env_rpc_pb2 as dm
 from dm_env_rpc.v1.tensor_spec_utils import set_bounds
 from dm_env_rpc.v1.tensor_utils import pack_tensor, unpack_tensor
 
+import stepwire
 from tests.helpers import train
 from tests.processes import serving
 
@@ -116,12 +118,25 @@ class Lane(dm_env_rpc_pb2_grpc.EnvironmentServicer):
             yield dm.EnvironmentResponse(**{kind: answer})
 
 
-def test_our_agent_learns_on_someone_elses_server():
+@pytest.fixture
+def lane():
+    """A service of ours, in front of a server with gRPC's default settings."""
     server = grpc.server(ThreadPoolExecutor(64))
     dm_env_rpc_pb2_grpc.add_EnvironmentServicer_to_server(Lane(), server)
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     with serving(f"lane=dm_env_rpc://127.0.0.1:{port}?length=6") as service:
-        run = train("lane", at=service.address, steps=600, episodes=4)
+        yield service.address
     server.stop(None)
-    assert run.score["mean_return"] == -6
+
+
+def test_our_agent_learns_on_someone_elses_server(lane):
+    assert train("lane", at=lane, steps=600, episodes=4).score["mean_return"] == -6
+
+
+@pytest.mark.soak
+def test_someone_elses_server_is_not_pinged_into_hanging_up(lane):
+    with stepwire.make("lane", at=lane) as env:
+        env.reset()
+        time.sleep(25)  # six of the pings that our own services get
+        assert env.step(1)[0] == 1

@@ -7,6 +7,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -26,7 +27,7 @@ pytestmark = [
 ]
 
 LOST = UnreachableError, DeadlineError
-FAULTS = 200
+FAULTS = "kill", "pause", "disconnect", "restart"
 WINDOW = 30  # seconds: longer than the agent is ever away
 METRICS = """
 import urllib.request as web
@@ -90,91 +91,86 @@ def serve_users(agent, done):
     return clicked
 
 
+def lakes_of(agent):
+    return [run["name"] for run in agent.runs() if run["name"].startswith("lake")]
+
+
 def keep_training(agent, done):
-    names = []
     while not done.wait(0.5):
         with suppress(*LOST):
-            names = [run["name"] for run in agent.runs() if run["name"].startswith("lake")]
+            names = lakes_of(agent)
             if not names or next(agent.watch(names[0]))["status"] == "finished":
-                agent.start(
-                    "gridworld",
-                    {"layout": "frozenlake8x8"},
-                    name=f"lake-{len(names)}",
-                    steps=10**9,
-                    seed=len(names),
-                )
+                settings = {"name": f"lake-{len(names)}", "steps": 10**9, "seed": len(names)}
+                agent.start("gridworld", {"layout": "frozenlake8x8"}, **settings)
 
 
-def test_every_run_finishes_and_nothing_is_doubled_or_left_behind():
-    chance, done, tally = random.Random(0), threading.Event(), Counter()
-    kinds = [
-        (f, s) for f in ("kill", "pause", "disconnect", "restart") for s in ("environment", "agent")
-    ]
+def strike(compose, faults):
+    """Each kind of fault strikes each service equally often, in a seeded order."""
+    chance, kinds = random.Random(0), list(product(FAULTS, ("environment", "agent")))
+    for _ in range(faults // len(kinds)):
+        for fault, service in chance.sample(kinds, len(kinds)):
+            time.sleep(chance.uniform(1, 3))
+            container = chance.choice(compose.containers(service))
+            long = chance.random() < 0.1  # long enough for keepalive to notice
+            inject(fault, container, service, 10 if long else chance.random())
+
+
+def assert_every_run_learned(agent):
+    lakes = [[*agent.watch(name)][-1] for name in lakes_of(agent)]
+    assert {(run["status"], run["error"]) for run in lakes} == {("finished", "")}
+    assert min(run["score"]["exact_value"] for run in lakes) > 0.99 * 0.41464
+    return len(lakes)
+
+
+def assert_each_click_counted_once(agent, clicked):
+    def settled():
+        time.sleep(1)
+        folder = agent.fetch("live", f"log-{time.time()}")
+        log = pl.read_csv(folder / "decisions.csv", raise_if_empty=False)
+        return len(log) and max(clicked) in log["decision_id"] and [log]
+
+    (log,) = wait_until(settled, 3 * WINDOW)
+    assert set(log.filter(reward=1)["decision_id"]) == clicked
+    assert log["decision_id"].is_unique().all()
+
+
+def assert_nothing_is_left(compose):
+    def has_no_sessions(replica):
+        return "stepwire_sessions 0.0" in docker("exec", replica, "python", "-c", METRICS)
+
+    replicas = compose.containers("environment")
+    wait_until(lambda: all(map(has_no_sessions, replicas)), 200)
+    for container in *replicas, compose.container("agent"):
+        processes, threads = (docker("top", container, *x).splitlines() for x in ([], ["-eL"]))
+        assert len(processes) <= 4  # a heading, init, the service, and a health check
+        assert len(threads) < 60
+
+
+@pytest.mark.parametrize("faults", [8, 200])
+def test_every_run_finishes_and_nothing_is_doubled_or_left_behind(faults):
+    done, tally = threading.Event(), Counter()
     with Compose() as compose, ThreadPoolExecutor(3) as pool:
         compose("up", "--build", "-d", "--scale", "environment=2")
-        security, replicas = compose.security(), compose.containers("environment")
-        agent = compose.wait_for_agent()
+        agent, replica = compose.wait_for_agent(), compose.container("environment")
         for run in wait_until(lambda: len(agent.runs()) == 3 and agent.runs()):
             agent.stop(run["name"])
         agent.start("live", {"actions": 2, "states": 2, "window": WINDOW}, name="live")
-        traffic = pool.submit(serve_users, agent, done)
-        others = (
-            pool.submit(walk, replicas[0], security, done, tally),
+        users = [
+            pool.submit(serve_users, agent, done),
+            pool.submit(walk, replica, compose.security(), done, tally),
             pool.submit(keep_training, agent, done),
-        )
+        ]
         try:
-            for fault, service in [
-                each for _ in range(FAULTS // 8) for each in chance.sample(kinds, 8)
-            ]:
-                time.sleep(chance.uniform(1, 3))
-                long = chance.random() < 0.1  # long enough for keepalive to notice
-                inject(
-                    fault,
-                    chance.choice(compose.containers(service)),
-                    service,
-                    10 if long else chance.random(),
-                )
+            strike(compose, faults)
         finally:
             done.set()
-        for each in others:
-            each.result(120)
-        clicked = traffic.result(120)
+        clicked, *_ = [each.result(120) for each in users]
 
         with compose.wait_for_agent() as agent:
-            lakes = [
-                [*agent.watch(run["name"])][-1]
-                for run in agent.runs()
-                if run["name"].startswith("lake")
-            ]
-            assert [(run["status"], run["error"]) for run in lakes] == [("finished", "")] * len(
-                lakes
-            )
-            assert min(run["score"]["exact_value"] for run in lakes) > 0.99 * 0.41464
-
-            def settled():
-                log = pl.read_csv(
-                    agent.fetch("live", f"log-{time.time()}") / "decisions.csv",
-                    raise_if_empty=False,
-                )
-                time.sleep(1)
-                return len(log) and max(clicked) in log["decision_id"] and [log]
-
-            (log,) = wait_until(settled, 3 * WINDOW)
-            assert set(log.filter(reward=1)["decision_id"]) == clicked
-            assert log["decision_id"].is_unique().all()
+            runs = assert_every_run_learned(agent)
+            assert_each_click_counted_once(agent, clicked)
             agent.stop("live")
-        for replica in replicas:
-            wait_until(
-                lambda it=replica: (
-                    "stepwire_sessions 0.0" in docker("exec", it, "python", "-c", METRICS)
-                ),
-                200,
-            )
-        for container in *replicas, compose.container("agent"):
-            assert (
-                len(docker("top", container).splitlines()) <= 4
-            )  # a heading, init, and a health check
-            assert len(docker("top", container, "-eL").splitlines()) < 60
-        print(f"{FAULTS} faults: {len(lakes)} runs, {len(clicked)} clicks, {tally}")
+        assert_nothing_is_left(compose)
+        print(f"{faults} faults: {runs} runs, {len(clicked)} clicks, {tally}")
         assert tally["steps walked"] > 100 and len(clicked) > 100
     assert not compose.containers("environment")

@@ -82,10 +82,8 @@ def test_two_hundred_clients_leave_health_answering_and_memory_flat(seconds):
         ThreadPoolExecutor(CLIENTS) as pool,
     ):
         well_behaved(process.address, random.Random(0), tally)
-        clients, end = (
-            [pool.submit(client, number) for number in range(CLIENTS)],
-            time.monotonic() + seconds,
-        )
+        clients = [pool.submit(client, number) for number in range(CLIENTS)]
+        end = time.monotonic() + seconds
         try:
             while time.monotonic() < end:
                 assert is_serving(channel, timeout=5)

@@ -39,7 +39,7 @@ class DmEnvRpcEnv(gymnasium.Env[Any, Any]):
 
     def __init__(self, address: str, create: Info | None = None, join: Info | None = None) -> None:
         with ExitStack() as stack:
-            channel = Channel(address)
+            self._channel = channel = Channel(address, foreign=True)
             stack.callback(channel.close)
             link = stack.enter_context(connection.Connection(channel.grpc, channel.metadata))
             with channel.calling():
@@ -54,13 +54,14 @@ class DmEnvRpcEnv(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
-        return self._view(self._env.reset().observation)
+        with self._channel.calling():
+            return self._view(self._env.reset().observation)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         named = action if len(self._actions) > 1 else dict.fromkeys(self._actions, action)
-        result = self._env.step(
-            {k: np.asarray(named[k], s.dtype) for k, s in self._actions.items()}
-        )
+        tensors = {key: np.asarray(named[key], it.dtype) for key, it in self._actions.items()}
+        with self._channel.calling():
+            result = self._env.step(tensors)
         observation, info = self._view(result.observation)
         terminated = bool(result.last() and not result.discount)
         truncated = result.last() and not terminated
