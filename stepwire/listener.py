@@ -1,10 +1,8 @@
 """A gRPC server as every Stepwire service has it: TLS, a token, health checks and reflection."""
 
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -13,6 +11,7 @@ from grpc_reflection.v1alpha import reflection
 from stepwire.allocator import keep_large_buffers
 from stepwire.channels import SERVER_OPTIONS, split_address
 from stepwire.errors import InvalidInputError, LimitError
+from stepwire.gate import Gate
 from stepwire.security import Security
 
 _SPARE_THREADS = 16  # for health checks and short calls, however many streams are open
@@ -43,7 +42,7 @@ class Listener:
         keep_large_buffers()
         self.grpc = grpc.server(
             ThreadPoolExecutor(streams + _SPARE_THREADS, thread_name_prefix="call"),
-            interceptors=[_TokenCheck(self.security)] if self.security.token else None,
+            interceptors=[Gate(self.security)],
             options=list(SERVER_OPTIONS.items()),
             maximum_concurrent_rpcs=streams + _MOST_WAITING,
         )
@@ -70,22 +69,3 @@ class Listener:
     def stop(self, grace: float | None = None) -> None:
         self._health.enter_graceful_shutdown()
         self.grpc.stop(grace).wait()
-
-
-class _TokenCheck(grpc.ServerInterceptor):
-    """Health checks need no token, so that an orchestrator can make them."""
-
-    def __init__(self, security: Security) -> None:
-        self._security = security
-
-    def intercept_service(self, continuation: Callable[[Any], Any], details: Any) -> Any:
-        scheme, _, token = dict(details.invocation_metadata).get("authorization", "").partition(" ")
-        exempt = details.method.startswith(f"/{health.SERVICE_NAME}/")
-        if exempt or (scheme.lower() == "bearer" and self._security.admits(token)):
-            return continuation(details)
-        cause = "the token is wrong" if token else "this service needs a token"
-        return grpc.stream_stream_rpc_method_handler(
-            lambda _, context: context.abort(
-                grpc.StatusCode.UNAUTHENTICATED, f"{cause}: set STEPWIRE_TOKEN_FILE to its own"
-            )
-        )

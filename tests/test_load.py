@@ -93,6 +93,8 @@ def test_two_hundred_clients_leave_health_answering_and_memory_flat(seconds):
             done.set()
         for each in clients:
             each.result()
+        process.terminate()
+        assert process.wait(60) == 0
     print(tally, "MiB:", [round(size) for size in sizes[:: len(sizes) // 10]])
     assert tally["served"] > 20 and tally["refused"] and tally["slowest refusal"] < 5
     assert sizes[-1] < 1.15 * sizes[len(sizes) // 3]

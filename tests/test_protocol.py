@@ -173,6 +173,22 @@ def test_a_full_service_refuses_at_once_and_still_answers_health():
         assert held[0].reset().step().observations
 
 
+def test_bytes_that_are_no_message_are_named_and_the_service_still_stops():
+    with serving() as service, grpc.insecure_channel(service.address) as channel:
+        for method in (
+            "stepwire.v1.EnvironmentService/Session",
+            "stepwire.v1.EnvironmentService/DescribeEnvironment",
+            "stepwire.v1.EnvironmentService/GetModel",
+            "dm_env_rpc.v1.Environment/Process",
+            "grpc.health.v1.Health/Check",
+            "grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+        ):
+            with pytest.raises(grpc.RpcError, match="not this method's protobuf message"):
+                list(channel.stream_stream(f"/{method}")(iter([b"\xff" * 9]), timeout=20))
+        service.terminate()
+        assert service.wait(30) == 0
+
+
 def test_a_port_is_never_shared_and_is_free_again_at_once():
     with serving() as first, grpc.insecure_channel(first.address) as channel:
         Stream(channel).open("gridworld")
