@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from agent_service.cores import half_of, is_scattered, on_both_cores
 from stepwire.arrays import Floats, Integers, index_type
 from stepwire.compiled import AHEAD, gather, inlined, kernel, prefetch
 from stepwire.lookup import Lookup, row_of
@@ -46,8 +47,13 @@ class ActionValues:
 
     def best(self) -> Lookup:
         """max Q(s, .)"""
-        rows = self.rows
-        return Lookup(_largest(self.source, self.picks if rows is None else None), rows)
+        source, picks, rows = self.source, self.picks, self.rows
+        best = np.empty(self.copies if rows is None else len(source))
+        if picks is not None and is_scattered(source, len(picks)):
+            on_both_cores(lambda k: _largest(source, half_of(picks, k), half_of(best, k)))
+        else:
+            _largest(source, picks if rows is None else None, best)
+        return Lookup(best, rows)
 
     def greedy(self) -> Integers:
         """argmax Q(s, .); the first, if several tie."""
@@ -81,11 +87,9 @@ def picked_row(table: Floats, picks: Integers | None, copy: int) -> np.uint64:
 
 
 @kernel
-def _largest(table: Floats, picks: Integers | None) -> Floats:
-    best = np.empty(len(table) if picks is None else len(picks))
+def _largest(table: Floats, picks: Integers | None, best: Floats) -> None:
     for copy in range(len(best)):
         best[copy] = largest(table, picked_row(table, picks, copy))
-    return best
 
 
 @kernel

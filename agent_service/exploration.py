@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from agent_service.action_values import ActionValues, largest, picked_row
+from agent_service.cores import half_of, is_scattered, on_both_cores
 from agent_service.schedules import Schedule
 from stepwire.arrays import Flags, Floats, Integers, index_type
 from stepwire.compiled import BLOCK, inlined, kernel
 from stepwire.lookup import row_of
-from stepwire.randomness import Bits, Stream, below, random_bits
+from stepwire.randomness import Bits, Stream, below, branch, random_bits
 
 
 class Exploration(ABC):
@@ -33,8 +34,17 @@ class EpsilonGreedy(Exploration):
 
     def choose(self, values: ActionValues) -> Integers:
         """Draws as `chances` says, without the cost of working them out."""
-        actions = np.empty(values.copies, index_type(values.source.shape[1]))
-        _epsilon_choose(values.source, values.picks, self.schedule.now(), self.stream, actions)
+        table, picks, epsilon = values.source, values.picks, self.schedule.now()
+        actions = np.empty(values.copies, index_type(table.shape[1]))
+        if picks is not None and is_scattered(table, len(picks)):
+            streams = self.stream, branch(self.stream)
+            on_both_cores(
+                lambda k: _epsilon_choose(
+                    table, half_of(picks, k), epsilon, streams[k], half_of(actions, k)
+                )
+            )
+        else:
+            _epsilon_choose(table, picks, epsilon, self.stream, actions)
         return actions
 
 

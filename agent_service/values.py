@@ -1,11 +1,13 @@
 """Action values, and the weights that hold them."""
 
 from copy import copy
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from agent_service.action_values import ActionValues
+from agent_service.cores import is_scattered, on_both_cores
 from agent_service.features import Features
 from agent_service.schedules import Schedule
 from agent_service.step import Numbers, States, Step
@@ -14,6 +16,7 @@ from agent_service.weights import (
     all_values,
     credit_errors,
     credit_shares,
+    move_in_turn,
     settle,
     taken_values,
 )
@@ -59,6 +62,10 @@ class Values:
         """
         encoded, actions = self.features.of(step.states), self.columns(step)
         backup = step.as_backup(targets)
+        scattered = encoded.ndim == 1 and is_scattered(self.weights, step.copies)
+        if scattered and not (eligible or self.alpha):
+            work = partial(move_in_turn, self.weights, self.ledger, encoded, actions, *backup.terms)
+            return sum(on_both_cores(work)) / step.copies
         if eligible is None:
             total = credit_errors(self.weights, self.ledger, encoded, actions, *backup.terms)
         else:

@@ -1,7 +1,7 @@
 """The kernels that read and move weights: one implementation for tables, tiles and linear forms.
 
 `weights` is indexed [feature, action]. `ledger` adds a last axis of three: the sum of a batch's
-error times feature value, how many rows gave to that sum, and the weight's history (see `_settle`).
+error times feature value, how many rows gave to that sum, and the weight's history (see `_adapt`).
 """
 
 import math
@@ -20,6 +20,7 @@ ADAPTIVE = -1.0
 _PATIENCE = 8.0
 _TRACE = 1e-30  # a count of nothing, that can still carry a sign
 _CACHED = 1 << 15  # weights, with their ledger
+_STRIPE = 64  # states in a row that one thread owns, so that no cache line is shared
 
 
 @inlined
@@ -144,18 +145,53 @@ def _settle(
     weights: Floats, ledger: Floats, index: int, action: int, alpha: float, scale: float,
     pooled: bool,
 ) -> None:  # fmt: skip
-    """Copies that share a weight move it by the mean of their errors, never the sum.
-
-    The adaptive step size is Kesten's (1958): it decays only when the error changes sign, so it
-    stays at 1 while a value is still travelling and falls as 1/n once errors are noise. The history
-    counts the rows seen at such changes, and has the sign of the last error.
-    """
+    """Copies that share a weight move it by the mean of their errors, never the sum."""
     total, rows = ledger[index, action, 0], ledger[index, action, 1]
     ledger[index, action, 0] = ledger[index, action, 1] = 0.0
     if alpha == ADAPTIVE:
-        history, weight = ledger[index, action, 2], _PATIENCE * max(rows, 1.0)
-        alpha = scale * weight / (weight + abs(history))
-        turned = ((total < 0) & (history > 0)) | ((total > 0) & (history < 0))
-        count, sign = max(abs(history) + rows * turned, _TRACE), total + (total == 0) * history
-        ledger[index, action, 2] = math.copysign(count * (sign != 0), sign)
+        alpha = scale * _adapt(ledger, index, action, total, rows)
     weights[index, action] += alpha * (total / max(rows, 1.0) if pooled else total)
+
+
+@inlined
+def _adapt(ledger: Floats, index: int, action: int, total: float, rows: float) -> float:
+    """The step size for these rows' total error, by Kesten's rule (1958).
+
+    It decays only when the error changes sign, so it stays at 1 while a value is still travelling
+    and falls as 1/n once errors are noise. The history counts the rows seen at such changes, and
+    has the sign of the last error.
+    """
+    history, weight = ledger[index, action, 2], _PATIENCE * max(rows, 1.0)
+    turned = ((total < 0) & (history > 0)) | ((total > 0) & (history < 0))
+    count, sign = max(abs(history) + rows * turned, _TRACE), total + (total == 0) * history
+    ledger[index, action, 2] = math.copysign(count * (sign != 0), sign)
+    return weight / (weight + abs(history))
+
+
+@kernel
+def move_in_turn(
+    weights: Floats, ledger: Floats, states: Integers, actions: Integers,
+    now: Floats, now_rows: Integers | None, discount: float,
+    later: Floats, later_rows: Integers | None, reasons: Integers, half: int,
+) -> float:  # fmt: skip
+    """Move a table by one row after another, at the adaptive step size. Gives the errors' sum.
+
+    Copies that are scattered seldom share a weight, and pooling them would fetch each weight from
+    memory twice. Only the rows in one `half` of the states are taken, so two threads never meet.
+    """
+    own, count = np.empty(len(states), np.uint32), np.uint64(0)
+    for row in range(len(states)):
+        own[count] = row
+        count += np.uint64((states[row] // _STRIPE % 2 == half) & (reasons[row] != INTERRUPTED))
+    total, last = 0.0, np.int64(count) - 1
+    for k in range(last + 1):
+        ahead, row = own[min(k + AHEAD, last)], own[k]
+        at = np.uint64(states[ahead]) * np.uint64(weights.shape[1]) + np.uint64(actions[ahead])
+        prefetch(weights, at)
+        prefetch(ledger, at * np.uint64(3) + np.uint64(2))
+        state, action = states[row], actions[row]
+        target = target_of(now, now_rows, discount, later, later_rows, reasons, row)
+        error = target - weights[state, action]
+        weights[state, action] += _adapt(ledger, state, action, error, 1.0) * error
+        total += error
+    return total

@@ -15,6 +15,8 @@ Flags = NDArray[np.bool_]
 Batch = Sequence[Array]
 """One array for each leaf of a space, each with a row for each copy."""
 
+_SMALL = 4096
+
 
 @cache
 def index_type(count: int) -> np.dtype[Any]:
@@ -23,12 +25,12 @@ def index_type(count: int) -> np.dtype[Any]:
 
 
 def highest(array: Array) -> Any:
-    """`array.max()`, which for one copy would cost more than its step does."""
-    return array.item() if array.size == 1 else array.max()
+    """`array.max()`, whose setting up costs more than a search of a small array does."""
+    return array.item(array.argmax()) if array.size <= _SMALL else array.max()
 
 
 def lowest(array: Array) -> Any:
-    return array.item() if array.size == 1 else array.min()
+    return array.item(array.argmin()) if array.size <= _SMALL else array.min()
 
 
 def aligned_zeros(*shape: int) -> Floats:

@@ -16,7 +16,7 @@ from stepwire.arrays import Array, Integers
 BLOCK = 2048
 """Copies that a kernel with several passes takes at a time, so that they stay in the cache."""
 
-AHEAD = 128
+AHEAD = 64
 """How many copies ahead a kernel asks for the memory that a large table's look-ups will need."""
 
 Function = TypeVar("Function", bound=Callable[..., Any])

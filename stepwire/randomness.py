@@ -23,6 +23,11 @@ def new_stream(seed: int | np.random.SeedSequence | None) -> Stream:
     return np.random.default_rng(seed).integers(1 << 64, size=1, dtype=np.uint64)
 
 
+def branch(stream: Stream) -> Stream:
+    """Another stream, which depends on this one alone."""
+    return random_bits(stream, 2).view(np.uint64)
+
+
 @inlined
 def scramble(word: np.uint64) -> np.uint64:
     """A hash in which every bit of the input affects every bit of the output."""

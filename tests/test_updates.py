@@ -88,6 +88,36 @@ def test_the_default_step_size_decays_only_when_errors_change_sign():
     assert values == pytest.approx([1, 2, 0, 9 * 8 / 9])
 
 
+LARGE = Description(spaces.Discrete(300_000), spaces.Discrete(2))
+
+
+def test_copies_scattered_over_a_large_table_get_the_textbook_update_in_turn():
+    random, copies = np.random.default_rng(0), 40_001
+    q = random.normal(size=(300_000, 2))
+    it = learner(weights=q, description=LARGE, copies=copies)
+    before, after = random.integers(300_000, size=(2, copies), dtype=np.uint32)
+    actions, rewards = random.integers(2, size=copies, dtype=np.uint8), random.normal(size=copies)
+    before[-3:], actions[-3:], rewards[-3:], after[-3:] = 7, 0, [100, -100, 100], after[0]
+    ended = np.array([5, 6], np.uint32)
+    endings = Endings(ended, np.array([TERMINATED, INTERRUPTED], np.uint8), [after[ended]])
+    it.update(Step(States([before]), actions, Lookup(rewards), States([after], endings=endings)))
+
+    targets = rewards + 0.5 * q[after].max(axis=1) * (np.arange(copies) != 5)
+    visits = np.bincount(2 * before + actions)[2 * before + actions]
+    alone = (visits == 1) & (np.arange(copies) != 6)
+    assert it.values.weights[before, actions][alone] == pytest.approx(targets[alone])
+    assert it.values.weights[before[6], actions[6]] == q[before[6], actions[6]]
+    assert it.values.weights[7, 0] == pytest.approx(targets[-2] + 200 * 8 / 9)
+
+
+def test_copies_scattered_over_a_large_table_choose_and_explore_as_others_do():
+    q = np.random.default_rng(0).normal(size=(300_000, 2))
+    it, rows = learner(weights=q, description=LARGE, epsilon=0.5), np.arange(200_000, dtype="u4")
+    strayed = (it.select(States([rows])) != q[rows].argmax(axis=1)).reshape(2, -1)
+    assert strayed.mean(axis=1) == pytest.approx([0.25, 0.25], abs=0.01)
+    assert strayed.all(axis=0).mean() == pytest.approx(0.25**2, abs=0.01)  # independently
+
+
 def test_the_linear_form():
     weights = [[1, 0], [1, 0], [0, 0], [0, 2]]  # Q_0 = 1 + x, and Q_1 = 2 * heading
     it = learner(weights=weights, description=PLANE, features="linear", alpha=0.1)

@@ -7,11 +7,13 @@ import numpy as np
 from gymnasium.envs.classic_control.utils import maybe_parse_reset_bounds
 
 from env_service.world import Copies
-from stepwire.arrays import Batch, Integers
-from stepwire.outcome import TRUNCATED, Endings, Info, Outcome
+from stepwire.arrays import Array, Batch, Flags, Floats, Integers
+from stepwire.compiled import kernel
+from stepwire.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
 
 ENTRY_POINT = "gymnasium.envs.classic_control.cartpole:CartPoleVectorEnv"
 _SPREAD = -0.05, 0.05
+_STARTS_AHEAD = 64
 
 
 class CartPoles(Copies):
@@ -23,31 +25,52 @@ class CartPoles(Copies):
         self._env: Any = gymnasium.make_vec(name, count, "vector_entry_point", **keywords)
         self._env.reset()
         self._randoms = np.random.default_rng().spawn(count)
+        self._draws = np.empty((count, _STARTS_AHEAD, 4))
+        self._used = np.full(count, _STARTS_AHEAD)
+        self._spent = True
 
     def reset(self, seed: int | None, options: Info) -> Outcome:
-        copies = range(len(self._randoms))
         if seed is not None:
-            self._randoms = [np.random.default_rng(seed + copy) for copy in copies]
-        return self._restart(np.array(copies), maybe_parse_reset_bounds(options, *_SPREAD))
+            self._randoms = [np.random.default_rng(seed + k) for k in range(len(self._used))]
+            self._used[:], self._spent = _STARTS_AHEAD, True
+        everyone = np.ones(len(self._used), bool)
+        seen = np.empty((len(everyone), 4), np.float32)
+        self._restart(seen, everyone, everyone, maybe_parse_reset_bounds(options, *_SPREAD))
+        return Outcome([seen])
 
     def step(self, actions: Batch) -> Outcome:
-        finals, rewards, terminated, truncated, _ = self._env.step(actions[0])
-        ended = self._env.prev_done.nonzero()[0]
-        if not len(ended):
-            return Outcome([finals], rewards)
-        outcome = self._restart(ended, _SPREAD)
-        reasons = terminated[ended] + TRUNCATED * truncated[ended]
-        outcome.rewards, outcome.endings = (
-            rewards,
-            Endings(ended, reasons, [finals.take(ended, axis=0)]),
-        )
-        return outcome
+        seen, rewards, terminated, truncated, _ = self._env.step(actions[0])
+        ended, reasons, finals = self._restart(seen, terminated, truncated, _SPREAD)
+        endings = Endings(ended, reasons, [finals]) if len(ended) else None
+        return Outcome([seen], rewards, endings=endings)
 
-    def _restart(self, copies: Integers, spread: tuple[float, float]) -> Outcome:
-        env, (low, high) = self._env, spread
-        draws = np.empty((len(copies), 4))
-        for copy, row in zip(copies.tolist(), draws, strict=True):
-            self._randoms[copy].random(out=row)
-        env.state.T[copies], env.steps[copies] = low + (high - low) * draws, 0
-        env.prev_done[:] = False
-        return Outcome([env.state.T.astype(np.float32)])
+    def _restart(
+        self, seen: Array, terminated: Flags, truncated: Flags, spread: tuple[float, float]
+    ) -> tuple[Integers, Integers, Array]:
+        for copy in np.flatnonzero(self._used == _STARTS_AHEAD) if self._spent else ():
+            self._randoms[copy].random(out=self._draws[copy])
+            self._used[copy] = 0
+        env = self._env
+        poles = env.state, env.steps, env.prev_done, seen
+        starts = self._draws, self._used, *spread
+        endings, self._spent = _restart(*poles, terminated, truncated, *starts)
+        return endings
+
+
+@kernel
+def _restart(
+    state: Floats, steps: Integers, pending: Flags, seen: Array, terminated: Flags,
+    truncated: Flags, draws: Floats, used: Integers, low: float, high: float,
+) -> tuple[tuple[Integers, Integers, Array], bool]:  # fmt: skip
+    """Gives the endings, and whether any copy has now used all of its draws."""
+    ended, spent = np.flatnonzero(terminated | truncated).astype(np.uint32), False
+    reasons, finals = np.empty(len(ended), np.uint8), np.empty((len(ended), 4), np.float32)
+    for k, copy in enumerate(ended):
+        reasons[k] = TERMINATED * terminated[copy] | TRUNCATED * truncated[copy]
+        for d in range(4):
+            finals[k, d] = seen[copy, d]
+            seen[copy, d] = state[d, copy] = low + (high - low) * draws[copy, used[copy], d]
+        steps[copy], pending[copy] = 0, False
+        used[copy] += 1
+        spent |= used[copy] == _STARTS_AHEAD
+    return (ended, reasons, finals), spent

@@ -50,7 +50,9 @@ class FiniteWorld(World):
             states, actions = np.nonzero(~model.allowed)
             stand_ins = model.allowed.argmax(axis=1)[states]
             slots[states * model.actions + actions] = slots[states * model.actions + stand_ins]
-        self.slots = slots.flatten()  # NumPy, unlike Numba, puts a large array on huge pages
+        # Sure outcomes need no thresholds. Flattening copies, and NumPy, unlike Numba, puts a large
+        # array on huge pages.
+        self.slots = (slots[:, 0, 1] if self.width == 1 else slots).flatten()
 
         chances = model.reachable / model.reachable.sum() if random_starts else model.starts
         starts = np.flatnonzero(chances).astype(np.uint32)
@@ -125,9 +127,20 @@ def _step(
     reasons = np.empty(len(states), np.uint8)
     for first in range(0, len(states), BLOCK):
         at = slice(first, first + BLOCK)
-        words = _transit(slots, width, choices, states[at], actions[at], stream)
+        if width == 1:
+            words = _look_up(slots, choices, states[at], actions[at])
+        else:
+            words = _transit(slots, width, choices, states[at], actions[at], stream)
         _unpack(words, state_bits, limit, states[at], levels[at], ages[at], reasons[at])
     return reasons
+
+
+@kernel
+def _look_up(outcomes: Integers, choices: int, states: Integers, actions: Integers) -> Integers:
+    words = np.empty(len(states), outcomes.dtype)
+    for i in range(len(states)):
+        words[i] = outcomes[np.uint64(states[i]) * np.uint64(choices) + np.uint64(actions[i])]
+    return words
 
 
 @kernel

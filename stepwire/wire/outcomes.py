@@ -3,7 +3,7 @@
 import numpy as np
 from google.protobuf.internal.containers import MessageMap
 
-from stepwire.arrays import Array, Flags, Integers, highest
+from stepwire.arrays import Array, Flags, Integers, highest, lowest
 from stepwire.description import Description
 from stepwire.errors import InvalidInputError
 from stepwire.lookup import Lookup
@@ -91,14 +91,14 @@ class OutcomeReader:
         rewards = from_bytes(message.data, DTYPES[message.type], (self._copies,), "rewards")
         if levels and highest(rewards) >= levels:
             raise InvalidInputError(f"a reward is level {rewards.max()} of only {levels}")
-        if not levels and not np.isfinite(rewards).all():
+        if not levels and not lowest(np.isfinite(rewards)):
             raise InvalidInputError("a reward is NaN or infinite")
         return rewards
 
     def _endings(self, message: pb.Endings) -> Endings:
         copies = self._indices(message.copies, "endings.copies")
         reasons = from_bytes(message.reasons, "u1", copies.shape, "endings.reasons")
-        if reasons.min() < TERMINATED or reasons.max() > INTERRUPTED:
+        if lowest(reasons) < TERMINATED or highest(reasons) > INTERRUPTED:
             raise InvalidInputError("endings.reasons must each be from 1 to 4")
         endings = Endings(copies, reasons)
         if message.observations or self._description.time_limit != 1:
@@ -125,7 +125,8 @@ class OutcomeReader:
 
     def _indices(self, data: bytes, name: str) -> Integers:
         copies = from_bytes(data, "<u4", None, name)
-        if not len(copies) or copies[-1] >= self._copies or (copies[1:] <= copies[:-1]).any():
+        disordered = np.count_nonzero(copies[1:] <= copies[:-1])
+        if disordered or not len(copies) or copies[-1] >= self._copies:
             raise InvalidInputError(f"{name} must be ascending indices below {self._copies}")
         return copies
 
