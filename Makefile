@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test test-docker soak bench lint stubs reference
+.PHONY: run test test-docker test-faults soak bench lint stubs reference
 
 run: $(READY)  ## Train on the gridworld over gRPC and show the result
 	@$(BIN)/stepwire train gridworld
@@ -13,6 +13,9 @@ test: $(READY)  ## Run the tests; the container tests too, where an engine answe
 test-docker: $(READY)  ## Run the container tests alone; fails where there is no engine
 	docker info > /dev/null
 	$(BIN)/pytest -m 'docker and not soak'
+
+test-faults: $(READY)  ## Strike each container with each kind of fault, once
+	$(BIN)/pytest -m soak tests/test_faults.py -k 8
 
 soak: $(READY)  ## Run the long checks, then the tests again with bounds checks in every kernel
 	$(BIN)/pytest -n 3 --dist worksteal -m soak --timeout 3600

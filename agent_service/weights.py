@@ -183,9 +183,9 @@ def move_in_turn(
     for row in range(len(states)):
         own[count] = row
         count += np.uint64((states[row] // _STRIPE % 2 == half) & (reasons[row] != INTERRUPTED))
-    total, last = 0.0, np.int64(count) - 1
-    for k in range(last + 1):
-        ahead, row = own[min(k + AHEAD, last)], own[k]
+    total, rows = 0.0, own[:count]
+    for k, row in enumerate(rows):
+        ahead = rows[min(k + AHEAD, len(rows) - 1)]
         at = np.uint64(states[ahead]) * np.uint64(weights.shape[1]) + np.uint64(actions[ahead])
         prefetch(weights, at)
         prefetch(ledger, at * np.uint64(3) + np.uint64(2))

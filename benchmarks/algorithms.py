@@ -35,10 +35,10 @@ def updates_per_second(algorithm: str, features: str, at: str) -> float:
         Path("policy.csv").write_text("state,action\n" + "".join(f"{s},3\n" for s in rows))
         settings["policy"] = "policy.csv"
     last = {}
-    for rounds in 2, 200:  # the first compiles
+    for _ in range(2):  # the first compiles
         run = agent_service.train(
             name, options, at=at, algorithm=algorithm, features=features, episodes=0,
-            steps=rounds * settings["copies"], watchers=[lambda it, _: last.update(training=it)],
+            steps=200 * settings["copies"], watchers=[lambda it, _: last.update(training=it)],
             **settings,
         )  # fmt: skip
     return (run.steps + last["training"].learner.algorithm.planned) / run.seconds

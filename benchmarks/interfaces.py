@@ -5,6 +5,7 @@ import os
 import secrets
 from contextlib import closing
 from functools import partial
+from itertools import count
 from queue import SimpleQueue
 from unittest.mock import patch
 
@@ -34,29 +35,25 @@ def flags(size: dict[str, int]) -> str:
     return f"train gridworld --set layout=frozenlake8x8 --algorithm q-learning {given}"
 
 
-def raw_steps(address: str, copies: int) -> float:
-    requests, session = SimpleQueue(), secrets.token_hex(8)
+def raw_steps(address: str, size: dict[str, int]) -> float:
+    copies = size.get("copies", MANY)
+    requests, session, sequence = SimpleQueue(), secrets.token_hex(8), count(1)
     with grpc.insecure_channel(address) as channel:
-        responses, sequence = (
-            EnvironmentServiceStub(channel).Session(iter(requests.get, None)),
-            iter(range(1, 2**60)),
-        )
+        responses = EnvironmentServiceStub(channel).Session(iter(requests.get, None))
 
         def ask(**command: object) -> None:
             requests.put(pb.SessionRequest(session_id=session, sequence=next(sequence), **command))
             next(responses)
 
-        ask(
-            open=pb.Open(
-                environment=pb.Choice(name="gridworld", options=encode_map(LAKE)), copies=copies
-            )
-        )
+        lake = pb.Choice(name="gridworld", options=encode_map(LAKE))
+        ask(open=pb.Open(environment=lake, copies=copies))
         ask(reset=pb.Reset())
         step = pb.Step(actions=[pb.Array(type=pb.DATA_TYPE_UINT8, data=b"\3" * copies)])
         return copies / timed(partial(ask, step=step)).mean()
 
 
-def vector_steps(address: str, copies: int) -> float:
+def vector_steps(address: str, size: dict[str, int]) -> float:
+    copies = size.get("copies", MANY)
     with closing(served.make_vec("gridworld", copies, address, **LAKE)) as envs:
         envs.reset()
         return copies / timed(partial(envs.step, np.full(copies, 3))).mean()
@@ -94,12 +91,8 @@ def run() -> Table:
             "`agent_service.train`": in_python,
             "with TLS and a token": over_tls,
             "between Compose containers": in_containers,
-            "`make_vec`, with no learner": lambda size: vector_steps(
-                plain.address, size.get("copies", MANY)
-            ),
-            "raw gRPC, with no learner": lambda size: raw_steps(
-                plain.address, size.get("copies", MANY)
-            ),
+            "`make_vec`, with no learner": partial(vector_steps, plain.address),
+            "raw gRPC, with no learner": partial(raw_steps, plain.address),
         }
         one, many = (
             in_turns(3, **{k: partial(trial, size) for k, trial in trials.items()})

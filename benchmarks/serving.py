@@ -88,10 +88,8 @@ def run() -> Table:
         states = np.random.default_rng(0).integers(64, size=65536)
         rate = len(states) / timed(partial(agent.act_many, "lake", states)).mean()
         yield "`Act` on a table, 65,536 rows a call", f"{quantity(rate)}/s", "-", "-"
-        theirs, ours = (
-            max(each["users_per_second"] for each in peer("clicks")),
-            live_users_a_second(agent),
-        )
+        theirs = max(each["users_per_second"] for each in peer("clicks"))
+        ours = live_users_a_second(agent)
         yield (
             "live learning, 1,000 users a call",
             f"{quantity(ours)}/s",
@@ -101,6 +99,7 @@ def run() -> Table:
 
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         rates = in_turns(
+            3,
             bare=unsaved_rate,
             saved=partial(agents_rate, agent, page, None),
             watched=partial(agents_rate, agent, page, process.page),

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.harness import STEPWIRE, Table, measure, median
+from benchmarks.harness import STEPWIRE, Facts, Table, measure, median
 from tests.helpers import write_random_map
 
 
@@ -18,11 +18,14 @@ def run() -> Table:
         "solve gridworld --set map=500x500.txt --set slip=0.2",
     ):
         costs = median(lambda command=command: measure(STEPWIRE, *command.split())[1], "wall")
-        yield f"`stepwire {command}`", f"{costs['wall']:.2f}", f"{costs['megabytes']:.0f}"
+        yield _row(f"`stepwire {command}`", costs)
+    for steps in 10**9, 10**10:  # a run's memory must not grow with its length
+        command = f"train gridworld --set layout=frozenlake8x8 --steps {steps}"
+        yield _row(f"`stepwire {command}`", measure(STEPWIRE, *command.split())[1])
     with patch.dict(os.environ, NUMBA_CACHE_DIR=str(Path("empty").resolve())):
         costs = measure(STEPWIRE, "train", "gridworld")[1]
-    yield (
-        "the first `train` ever, which compiles",
-        f"{costs['wall']:.2f}",
-        f"{costs['megabytes']:.0f}",
-    )
+    yield _row("the first `train` ever, which compiles", costs)
+
+
+def _row(label: str, costs: Facts) -> tuple[str, ...]:
+    return label, f"{costs['wall']:.2f}", f"{costs['megabytes']:.0f}"

@@ -1,4 +1,7 @@
-"""`stepwire train NAME` over gRPC, with no other flag, for each built-in world."""
+"""`stepwire train NAME` over gRPC with no other flag, and then the same learner with one copy.
+
+A run that takes over 15 seconds is measured once.
+"""
 
 from agent_service.report import quantity
 from benchmarks.harness import Table, median, stepwire
@@ -6,13 +9,18 @@ from env_service.registry import BUILT_IN
 
 
 def run() -> Table:
-    yield "world", "learner", "steps", "copies", "steps/s", "peak MB"
+    yield "world", "learner", "steps", "copies", "steps/s", "peak MB", "one copy, steps/s"
     for name in BUILT_IN:
-        facts = median(lambda name=name: stepwire(f"train {name}"))
+        command = f"train {name} --episodes 0"
+        stepwire(f"{command} --steps 2000")  # compiles what the slow, planning runs need
+        if (facts := stepwire(command))["seconds"] < 15:
+            facts = median(lambda command=command: stepwire(command))
         plan = facts["settings"]
+        alone = f"{command} --algorithm {plan['algorithm']} --copies 1 --steps 2000"
         yield (
             name,
             f"{plan['algorithm']}, {plan['features']}",
             *map(quantity, (facts["steps"], plan["copies"], facts["steps_per_second"])),
             f"{facts['megabytes']:.0f}",
+            quantity(median(lambda alone=alone: stepwire(alone))["steps_per_second"]),
         )

@@ -16,7 +16,7 @@ class Gate(grpc.ServerInterceptor):
     """Health checks need no token, so that an orchestrator can make them."""
 
     def __init__(self, security: Security) -> None:
-        self._security = security
+        self._security, self._mended = security, cache(_never_failing_to_parse)
 
     def intercept_service(self, continuation: Callable[[Any], Any], details: Any) -> Any:
         if self._security.token and not details.method.startswith(f"/{health.SERVICE_NAME}/"):
@@ -25,7 +25,7 @@ class Gate(grpc.ServerInterceptor):
             if not (scheme.lower() == "bearer" and self._security.admits(token)):
                 return _refusal("the token is wrong" if token else "this service needs a token")
         handler = continuation(details)
-        return handler and _never_failing_to_parse(handler)
+        return handler and self._mended(handler)
 
 
 def _refusal(cause: str) -> Any:
@@ -35,7 +35,6 @@ def _refusal(cause: str) -> Any:
     )
 
 
-@cache
 def _never_failing_to_parse(handler: Any) -> Any:
     """When a parser raises, grpcio sends two statuses and waits for ever on the second. That call's
     memory is never freed, and the server can never stop. So the error waits for the handler.

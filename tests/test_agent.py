@@ -72,9 +72,8 @@ def test_the_commands_drive_an_agent_as_they_do_a_local_run(service, agent):
         del facts["seconds"], facts["steps_per_second"]
     assert remote == local | {"run": "mine"}
     assert stepwire_json("evaluate", "mine", *there) == stepwire_json("evaluate", local["run"])
-    assert "> v v\n# > G" in stepwire("resume", "mine", "--steps", 5000, *there).stdout.replace(
-        "> > v", "> v v"
-    )
+    arrows = stepwire("resume", "mine", "--steps", 5000, *there).stdout
+    assert arrows.startswith(("> v v\n# > G", "> > v\n# > G"))
     assert "finished" in stepwire("runs", *there).stdout
     stepwire("runs", "fetch", "mine", *there)
     assert agent_service.load_policy("mine")(3) == 3

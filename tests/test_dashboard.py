@@ -100,7 +100,7 @@ def test_a_run_is_started_watched_stopped_resumed_and_downloaded(page, address):
 def test_runs_are_compared_and_shown_on_a_phone_in_the_dark(page, address):
     Path("<b>.txt").write_text("#######\n#.....#\n#.....#\n#..#..#\n#.....#\n#######")
     with agent_process("--at", address) as process, Agent(process.address) as agent:
-        agent.start("robot", {"reward": "travel"}, name="room")
+        agent.start("robot", {"reward": "travel"}, name="room", steps=100_000)
         page.goto(f"{process.page}#/new")
         page.get_by_label("Environment").select_option("robot")
         page.get_by_label("reward", exact=True).fill("travel")
