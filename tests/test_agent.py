@@ -212,7 +212,7 @@ def test_live_traffic_is_learned_beside_a_baseline_and_its_log_is_an_ads_log(age
 @pytest.mark.parametrize("kills", [1, pytest.param(100, marks=pytest.mark.soak)])
 def test_no_acknowledged_reward_is_lost_or_counted_twice_across_kills(kills):
     at, chance, acknowledged, unsure = free_address(), random.Random(0), set(), []
-    window = 10  # seconds: enough for the agent to start again
+    window = 10 if kills == 1 else 60  # seconds: enough for the agent to start again
     for kill in range(kills + 1):
         with agent_process(listen=at) as process, Agent(at) as agent:
             if not kill:

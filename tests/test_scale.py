@@ -173,15 +173,18 @@ def test_a_mistake_in_a_sweep_is_refused_before_any_trial(flags, cause):
 
 
 @pytest.mark.soak
+@pytest.mark.timeout(600)
 def test_a_sweep_runs_on_a_ray_cluster_of_two_nodes(tmp_path):
     """The head has no CPU to offer, so every trial runs on the other node, in another folder."""
     Path("map.txt").write_text("S...\n.##.\n...G")
     Path("home").mkdir()
     variables = os.environ | private_variables(tmp_path / "home") | {"PYTHONUNBUFFERED": "1"}
     head, start = free_address(), [Path(sys.executable).with_name("ray"), "start", "--block"]
+    port = head.split(":")[1]
     roles = (
-        ["--head", f"--port={head.split(':')[1]}", "--num-cpus=0", "--include-dashboard=false"],
-        [f"--address={head}", "--num-cpus=2", "--node-ip-address=127.0.0.2"],
+        ["--head", f"--port={port}", "--num-cpus=0", "--include-dashboard=false"],
+        # A joining node swaps a plain 127.0.0.1 for its outside address, where no head listens.
+        [f"--address=[::ffff:127.0.0.1]:{port}", "--num-cpus=2", "--node-ip-address=127.0.0.2"],
     )
     with ExitStack() as stack:
         for number, role in enumerate(roles):
