@@ -54,7 +54,7 @@ def run() -> Table:
                 }
                 found = {
                     key: np.median(x)
-                    for key, x in in_turns(3, empty=partial(wire, "stream"), **trials).items()
+                    for key, x in in_turns(empty=partial(wire, "stream"), **trials).items()
                 }
             best = min(theirs, key=found.__getitem__)
             label = "1 ms of computing a step" if name == "Computing" else name

@@ -237,7 +237,8 @@ def test_bandits_have_little_regret(algorithm):
 
 @pytest.mark.parametrize(("seeds", "passes"), [(1, 1), pytest.param(10, 8, marks=soak)])
 @pytest.mark.parametrize(
-    ("name", "steps", "threshold"), [("CartPole-v1", 25_000, 475), ("MountainCar-v0", 60_000, -110)]
+    ("name", "steps", "threshold"),
+    [("CartPole-v1", 25_000, 475), pytest.param("MountainCar-v0", 60_000, -110, marks=soak)],
 )
 def test_half_of_deep_rls_budget(name, steps, threshold, seeds, passes):
     runs = [train(f"gym:{name}", steps=steps, episodes=100, seed=seed) for seed in range(seeds)]

@@ -135,7 +135,9 @@ def test_a_floor_past_the_limit_is_refused_at_once():
 @pytest.mark.parametrize(
     "seed", [1, *(pytest.param(k, marks=pytest.mark.soak) for k in (0, 2, 3, 4))]
 )
-@pytest.mark.parametrize(("name", "further"), [("depot", 1.9), ("tb3_sandbox", 1.4)])
+@pytest.mark.parametrize(
+    ("name", "further"), [pytest.param("depot", 1.9, marks=pytest.mark.soak), ("tb3_sandbox", 1.4)]
+)
 def test_the_robot_learns_real_floors(shared_data, name, further, seed):
     options = {"map": shared_data / "ros" / f"{name}.yaml", "reward": "travel"}
     policy, robot = train("robot", options, seed=seed).policy, world("robot", **options)
