@@ -1,5 +1,8 @@
 """Served environments behave as Gymnasium's own do."""
 
+from contextlib import closing
+from functools import partial
+
 import gymnasium
 import numpy as np
 import pytest
@@ -63,6 +66,18 @@ def test_make_vec_matches_sync_vector_env(address, name):
         assert data_equivalence(got[:4], expected[:4], exact=True)
         assert plain(got[4]) == plain(expected[4])
     ours.close()
+
+
+def test_cartpoles_starts_stay_gymnasiums_over_hundreds_of_episodes(address):
+    factory = partial(gymnasium.make, "CartPole-v1", max_episode_steps=1)
+    theirs = SyncVectorEnv([factory] * 2, autoreset_mode=AutoresetMode.SAME_STEP)
+    with closing(stepwire.make_vec("gym:CartPole-v1", 2, at=address, time_limit=1)) as ours:
+        for seed in 5, None:
+            assert data_equivalence(ours.reset(seed=seed), theirs.reset(seed=seed), exact=True)
+            for actions in np.ones((150, 2), int):
+                assert data_equivalence(
+                    ours.step(actions)[:4], theirs.step(actions)[:4], exact=True
+                )
 
 
 def test_make_matches_the_environment_across_episodes(address):

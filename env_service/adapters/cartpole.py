@@ -1,7 +1,7 @@
 """CartPole through Gymnasium's own vectorised physics, the only such in its registry."""
 
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -26,7 +26,7 @@ class CartPoles(Copies):
         self._env: Any = gymnasium.make_vec(name, count, "vector_entry_point", **keywords)
         self._env.reset()
         # The session has checked the actions, and checking them again is a tenth of a step.
-        self._env.action_space = SimpleNamespace(contains=lambda _: True)
+        self._env.action_space = cast(Any, SimpleNamespace(contains=lambda _: True))
         self._randoms = np.random.default_rng().spawn(count)
         self._draws = np.empty((count, _STARTS_AHEAD, 4))
         self._used = np.full(count, _STARTS_AHEAD)
