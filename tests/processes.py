@@ -1,6 +1,7 @@
 """Runs the real command line."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -47,6 +48,12 @@ def serving(*arguments, listen="127.0.0.1:0", command="serve", **keywords):
         assert process.poll() is None, process.log()
         process.address = process.log().partition("listening on ")[2].split()[0]
         yield process
+
+
+def strike(process, number):
+    """Send a signal that kills or freezes. A process runs on for a moment, so wait until it has."""
+    process.send_signal(number)
+    os.waitid(os.P_PID, process.pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
 
 
 def wait_until(condition, seconds=60):

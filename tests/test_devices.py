@@ -17,7 +17,7 @@ from stepwire.errors import EnvironmentFailedError, InvalidInputError, LimitErro
 from tests import motor
 from tests.helpers import train
 from tests.motor import Motor, events, timeline
-from tests.processes import free_address, serving, started, stepwire_json, wait_until
+from tests.processes import free_address, serving, started, stepwire_json, strike, wait_until
 from tests.processes import stepwire as command
 from tests.proxy import Proxy
 
@@ -88,7 +88,7 @@ def test_it_stops_within_its_timeout_when_the_learner_is_killed_or_frozen(at, fa
     with started("train", "motor", "--at", at, *flags) as learner:
         wait_until(lambda: len(steps_run()) > 20)
         assert "stop" not in events()  # not even while the learner compiled
-        learner.send_signal(fault)
+        strike(learner, fault)
         struck = time.monotonic()
         wait_until(lambda: "stop" in events())
         assert timeline()[-1][0] - struck < 0.5 + SLACK

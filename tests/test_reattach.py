@@ -14,7 +14,7 @@ from stepwire.client.service import Service
 from stepwire.errors import DeadlineError, LimitError, NotFoundError, UnreachableError
 from tests import custom
 from tests.helpers import train
-from tests.processes import serving, wait_until
+from tests.processes import serving, strike, wait_until
 from tests.proxy import Proxy
 
 
@@ -107,7 +107,7 @@ def test_sessions_whose_traffic_is_silently_dropped_are_freed():
 def test_keepalive_notices_a_frozen_service():
     with serving() as process, Service.connect(process.address, patience=0) as service:
         session = service.open("gridworld", {}, 1, timeout=120)
-        process.send_signal(signal.SIGSTOP)
+        strike(process, signal.SIGSTOP)
         start = time.monotonic()
         with pytest.raises(UnreachableError):
             session.reset()

@@ -23,7 +23,7 @@ from env_service import Server
 from stepwire.errors import EnvironmentFailedError, InvalidInputError, UnreachableError
 from tests import custom, reference
 from tests.helpers import learned_values, train
-from tests.processes import free_address, serving, started, stepwire_json, wait_until
+from tests.processes import free_address, serving, started, stepwire_json, strike, wait_until
 from tests.processes import stepwire as command
 
 
@@ -45,9 +45,7 @@ def assert_learned(run):
 
 def test_a_run_survives_a_killed_replica_and_outpaces_a_stalled_one():
     with serving() as killed, serving() as stalled, serving() as steady:
-        watch = at_steps(
-            at_2000000=killed.kill, at_4000000=lambda: stalled.send_signal(signal.SIGSTOP)
-        )
+        watch = at_steps(at_2000000=killed.kill, at_4000000=lambda: strike(stalled, signal.SIGSTOP))
         at = [each.address for each in (killed, stalled, steady)]
         assert_learned(train("gridworld", at=at, steps=30_000_000, patience=300, watchers=[watch]))
 
