@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from stepwire.arrays import Array
 
-_CACHED = 1 << 19  # weights, with their ledger
+_LARGE = 1 << 19  # weights: 16 MB, with their ledger
 _WORTH_A_THREAD = 1 << 15  # copies
 
 Result = TypeVar("Result")
@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 def is_scattered(table: Array, copies: int) -> bool:
     """Whether this many copies are a wide batch, and yet spread thinly over a large table."""
-    return copies >= _WORTH_A_THREAD and table.size > _CACHED and len(table) > copies
+    return copies >= _WORTH_A_THREAD and table.size > _LARGE and len(table) > copies
 
 
 def half_of(array: Array, half: int) -> Array:

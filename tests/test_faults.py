@@ -104,7 +104,7 @@ def keep_training(agent, done):
                 agent.start("gridworld", {"layout": "frozenlake8x8"}, **settings)
 
 
-def strike(compose, faults):
+def inject_each(compose, faults):
     """Each kind of fault strikes each service equally often, in a seeded order."""
     chance, kinds = random.Random(0), list(product(FAULTS, ("environment", "agent")))
     for _ in range(faults // len(kinds)):
@@ -161,7 +161,7 @@ def test_every_run_finishes_and_nothing_is_doubled_or_left_behind(faults):
             pool.submit(keep_training, agent, done),
         ]
         try:
-            strike(compose, faults)
+            inject_each(compose, faults)
         finally:
             done.set()
         clicked, *_ = [each.result(120) for each in users]

@@ -185,6 +185,8 @@ def test_bytes_that_are_no_message_are_named_and_the_service_still_stops():
         ):
             with pytest.raises(grpc.RpcError, match="not this method's protobuf message"):
                 list(channel.stream_stream(f"/{method}")(iter([b"\xff" * 9]), timeout=20))
+        session = channel.stream_stream("/stepwire.v1.EnvironmentService/Session")
+        assert session(iter([b"\xff"]), timeout=20).code() == StatusCode.INVALID_ARGUMENT
         service.terminate()
         assert service.wait(30) == 0
 
