@@ -16,6 +16,7 @@ from agent_service.flags import AgentFlag, Env, OutDir, RunDir, WhereFlags, give
 from agent_service.progress import Display
 from agent_service.remote import Remote
 from agent_service.runs import Run
+from agent_service.score_report import score_lines
 from agent_service.settings import Goal, Settings
 from stepwire.errors import InvalidInputError
 from stepwire.flags import AtFlag, JsonFlag, SetFlag, parse_options
@@ -97,7 +98,7 @@ def evaluate(
     """
     keywords: dict[str, Any] = {"env": env, "episodes": episodes, "seed": seed} | given(where)
     score = _backend(agent).evaluate(run_dir, parse_options(options), **keywords)
-    _print(score if as_json else report.score_lines(score))
+    _print(score if as_json else score_lines(score))
 
 
 def solve(

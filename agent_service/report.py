@@ -1,25 +1,19 @@
 """Results as text for people."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 from agent_service.exact.solution import Solution
 from agent_service.grids import FINAL_CELLS, every_state
 from agent_service.policy import Policy
 from agent_service.runs import Run
+from agent_service.score_report import MEASURES, score_lines
 from agent_service.settings import Plan
 from stepwire.arrays import Floats, Integers
 from stepwire.description import Description
 
 _ARROWS = {"up": "^", "down": "v", "left": "<", "right": ">"}
 _WIDEST_GRID, _WIDEST_NUMBERS, _LONGEST_LIST = 60, 14, 60
-_MEASURES = {
-    "discounted": "discounted return",
-    "total": "return",
-    "finite-horizon": "return within the horizon",
-    "average": "reward a step",
-}
 
 
 def quantity(number: float) -> str:
@@ -53,41 +47,6 @@ def run_lines(run: Run) -> Iterator[str]:
     yield f"saved    {run.path}"
 
 
-def score_lines(score: Mapping[str, Any]) -> Iterator[str]:
-    if "estimates" in score:
-        yield from _log_lines(score)
-    elif "episodes" in score:
-        mean = _estimate(score["mean_return"], score["interval"])
-        yield f"score    mean return {mean} over {score['episodes']:,} episodes"
-        if "score" in score and not math.isclose(score["score"], score["mean_return"]):
-            own = _estimate(score["score"], score["score_interval"])
-            yield f"         {_MEASURES[score['objective']]} {own}"
-        if score.get("cut_short"):
-            yield f"         {score['cut_short']:,} had not ended, and were cut short"
-    if held := score.get("baseline"):
-        mean = _estimate(held["mean_return"], held["interval"])
-        yield f"baseline mean return {mean} over {held['episodes']:,} episodes"
-    if "optimal_value" in score:
-        value, best = score["exact_value"], score["optimal_value"]
-        if value is None:
-            yield f"exact    this policy may never finish; the optimum is {best:.6g}"
-        else:
-            share = f" ({score['gap'] / abs(best):.2%})" if best else ""
-            yield f"exact    value {value:.6g}, optimum {best:.6g}, gap {score['gap']:.2g}{share}"
-
-
-def _log_lines(score: Mapping[str, Any]) -> Iterator[str]:
-    logged = _estimate(score["logged"]["value"], score["logged"]["interval"])
-    yield f"logged   {logged}: the logging policy's own rate over {score['rows']:,} held-out rows"
-    for policy, estimates in score["estimates"].items():
-        yield f"{policy:9}effective sample size {estimates['effective_sample_size']:,.0f}"
-        for name in "inverse_propensity", "self_normalised", "doubly_robust":
-            found = estimates[name]
-            text = _estimate(found["value"], found["interval"]) if found else "unknown"
-            yield f"         {name.replace('_', ' '):20}{text}"
-    yield f"verdict  {score['verdict']}"
-
-
 def policy_lines(policy: Policy) -> Iterator[str]:
     """For a grid: its arrows or, after prediction, its state values."""
     problem, grid = policy.problem, policy.problem.description.grid
@@ -117,11 +76,7 @@ def solution_lines(solution: Solution) -> Iterator[str]:
             if action >= 0:
                 yield f"{state!s:<{width}}  {value:10.4f}  {names[action]}"
         yield ""
-    yield f"optimal {_MEASURES[problem.objective]} from the start: {solution.start_value:.6g}"
-
-
-def _estimate(mean: float, interval: Sequence[float] | None) -> str:
-    return f"{mean:.5g}" + (f" (95%: {interval[0]:.5g} to {interval[1]:.5g})" if interval else "")
+    yield f"optimal {MEASURES[problem.objective]} from the start: {solution.start_value:.6g}"
 
 
 def _arrows(description: Description, actions: Integers) -> Iterator[str]:

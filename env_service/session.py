@@ -103,7 +103,8 @@ class Session:
             return lambda: write_outcome(response.outcome, self._copies.step(actions))
         if not self._render_mode:
             raise NotReadyError("the session was opened with no render mode")
-        return lambda: _write_frame(response.frame, self._copies.render())
+        render = self._copies.render_final if request.render.final else self._copies.render
+        return lambda: _write_frame(response.frame, render())
 
     def _open(self, request: pb.Open, response: pb.SessionResponse) -> None:
         response.opened.CopyFrom(encode_description(self.description))

@@ -40,6 +40,10 @@ class Copies(ABC):
         """The first copy, in the mode that it was opened with."""
         raise NotImplementedError
 
+    def render_final(self) -> Array | str:
+        """As `render` or, if the last step ended that copy's episode, the state it ended on."""
+        return self.render()
+
     def stop(self) -> None:  # noqa: B027
         """Bring a device to rest. Unlike the other calls, this one can come at any time."""
 

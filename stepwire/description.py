@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from stepwire import limits
+from stepwire.masks import MaskLayout
 from stepwire.outcome import INTERRUPTED, ONLY_COPY, Endings, Outcome
 from stepwire.spaces import Layout, Space
 
@@ -39,6 +40,7 @@ class Description:
     state_names: Sequence[str] = ()
     grid: Sequence[str] = ()
     render_modes: Sequence[str] = ()
+    independent_copies: bool = False
 
     @cached_property
     def observations(self) -> Layout:
@@ -49,9 +51,13 @@ class Description:
         return Layout(self.action_space, "action")
 
     @cached_property
+    def masking(self) -> MaskLayout:
+        return MaskLayout(self.actions)
+
+    @cached_property
     def mask_width(self) -> int:
-        """The bytes in one copy's mask; 0 if there are no masks."""
-        return int(self.actions.leaves[0].counts) if self.has_masks else 0
+        """The flags in one copy's mask; 0 if this action space can have none."""
+        return self.masking.width
 
     def halts(self, endings: Endings | None) -> bool:
         """Whether these endings leave a device waiting for a reset."""
@@ -75,5 +81,6 @@ class Description:
     def widest_batch(self) -> int:
         """The most copies whose messages fit the limit even when every episode ends at once."""
         bookkeeping = 32  # a reward, an ending and an override
-        row = 2 * (self.observations.row_bytes + self.mask_width) + self.actions.row_bytes
+        masks = self.mask_width * self.has_masks
+        row = 2 * (self.observations.row_bytes + masks) + self.actions.row_bytes
         return min(self.max_copies, limits.MESSAGE_BYTES // (row + bookkeeping))

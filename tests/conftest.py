@@ -28,6 +28,7 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def _scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("STEPWIRE_STATE_DIR", str(tmp_path / ".state"))
 
 
 @pytest.fixture(scope="session")

@@ -76,8 +76,8 @@ class Replay(Algorithm):
                 leaf.check(array, bounded=False)
             if stored("actions").max() >= self.problem.actions.count:
                 raise ValueError("a stored step has an unknown action")
-            width = self.problem.description.mask_width
-            masks = np.ones((1, width), bool) if width else None
+            masked = f"experience {session} masks" in arrays
+            masks = np.ones((1, self.problem.actions.count), bool) if masked else None
             like = States([array[:, 0].copy() for array in batch], masks)
             self.experience[session] = self._room(like, session)
             self.experience[session].restore(stored, self.values.features)

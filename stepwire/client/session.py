@@ -90,9 +90,9 @@ class Session:
             raise NotReadyError("there are no rewards before a step")
         return self._reader.amounts(rewards)
 
-    def render(self) -> Array | str:
+    def render(self, *, final: bool = False) -> Array | str:
         """The first copy as pixels or as text, by the mode that the session was opened with."""
-        self._send(pb.SessionRequest(render=pb.Render()))
+        self._send(pb.SessionRequest(render=pb.Render(final=final)))
         frame = self._receive("frame", self._timeout).frame
         return decode_array(frame.pixels) if frame.HasField("pixels") else frame.text
 

@@ -47,7 +47,7 @@ def _check(it: Description) -> None:
         "step_seconds must be finite and not negative": 0 <= it.step_seconds < math.inf,
         "reward_levels must be at most 256 finite numbers": len(it.reward_levels) <= 256
         and all(map(math.isfinite, it.reward_levels)),
-        "masks need a Discrete action space": discrete[1] or not it.has_masks,
+        "masks need an action space with no Box": not it.has_masks or it.mask_width > 0,
         "a model needs two Discrete spaces": all(discrete) or not it.has_model,
         "a device has one copy": it.max_copies == 1 or not it.device,
         "a device's command_timeout must be above 0": not it.device

@@ -65,9 +65,9 @@ class OutcomeReader:
         )
         if stepped:
             outcome.rewards = self._rewards(message.rewards)
-        if self._description.has_masks:
+        if self._description.has_masks or message.masks:
             outcome.masks = self._masks(message.masks, self._copies)
-            if not outcome.masks.any(axis=1).all():
+            if not self._description.masking.allows_any(outcome.masks).all():
                 raise InvalidInputError("a mask allows no action")
         if message.HasField("endings"):
             outcome.endings = self._endings(message.endings)
@@ -104,9 +104,9 @@ class OutcomeReader:
         if message.observations or self._description.time_limit != 1:
             layout = self._description.observations
             endings.observations = read_batch(message.observations, layout, len(copies))
-        if self._description.has_masks:
-            endings.masks = self._masks(message.masks, len(copies))
-            endings.masks[~endings.masks.any(axis=1)] = True  # keeps every state's value finite
+        if self._description.has_masks or message.masks:
+            endings.masks = masks = self._masks(message.masks, len(copies))
+            masks[~self._description.masking.allows_any(masks)] = True  # keeps every value finite
         if message.infos:
             endings.infos = self._infos(message.infos)
         return endings
