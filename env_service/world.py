@@ -60,6 +60,8 @@ class World(ABC):
 
     Options: ClassVar[type[Fields]]
     description: Description
+    action_bounds: tuple[Array, Array] | None = None
+    """For a device: the least and the greatest action that its guard lets run."""
 
     @abstractmethod
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:

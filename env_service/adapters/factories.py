@@ -74,7 +74,7 @@ class FactoryWorld(World):
                 facts = vector_facts(env, declared)
             else:
                 facts = single_facts(env, declared)
-            self._clamp = declared.clamp(facts["action_space"])
+            self.action_bounds = declared.clamp(facts["action_space"])
             modes = env.metadata.get("render_modes", ()) if "render_mode" in parameters else ()
         self.description = Description(
             **facts,
@@ -95,7 +95,7 @@ class FactoryWorld(World):
         return self._open_many(copies, with_info)
 
     def _open_singles(self, make: Callable[[], Env], count: int, with_info: bool) -> Copies:
-        return SingleCopies(make, count, self.description, with_info, self._clamp)
+        return SingleCopies(make, count, self.description, with_info)
 
     def _open_many(self, count: int, with_info: bool) -> Copies:
         spec = getattr(self._factory, "spec", None)

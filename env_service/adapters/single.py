@@ -17,13 +17,11 @@ from stepwire.description import Description
 from stepwire.errors import InvalidInputError, LimitError
 from stepwire.outcome import (
     MASK_KEY,
-    ONLY_COPY,
     TERMINATED,
     TRUNCATED,
     Endings,
     Info,
     Outcome,
-    Overrides,
 )
 
 Env = gymnasium.Env[Any, Any]
@@ -44,10 +42,9 @@ class SingleCopies(Copies):
         count: int,
         description: Description,
         with_info: bool,
-        clamp: tuple[Array, Array] | None = None,
     ) -> None:
-        self._description, self._with_info, self._clamp = description, with_info, clamp
-        self._restarts = not (description.device and description.device.manual_reset)
+        self._description, self._with_info = description, with_info
+        self._restarts = not description.device  # its guard decides when a device may be reset
         with ExitStack() as stack:
             self.envs = [stack.enter_context(env) for env in _within_memory(make, count)]
             self._open = stack.pop_all()
@@ -63,8 +60,6 @@ class SingleCopies(Copies):
         return Outcome(observations, masks=masks, infos=infos)
 
     def step(self, actions: Batch) -> Outcome:
-        overrides = self._clamped(actions) if self._clamp else None
-        actions = overrides.actions if overrides else actions
         views, rewards, ended, reasons, finals = [], [], [], [], []
         for copy, action in enumerate(self._description.actions.unstack(actions)):
             env = self.envs[copy]
@@ -80,7 +75,7 @@ class SingleCopies(Copies):
                     view = self._view(env, *env.reset())
             views.append(view)
         observations, masks, infos = self._stack(views, range(len(views)))
-        outcome = Outcome(observations, np.array(rewards), masks, None, infos, overrides)
+        outcome = Outcome(observations, np.array(rewards), masks, None, infos)
         if masks is not None and not self._restarts:
             masks[ended] = True
         if ended:
@@ -98,13 +93,6 @@ class SingleCopies(Copies):
 
     def close(self) -> None:
         self._open.close()
-
-    def _clamped(self, actions: Batch) -> Overrides | None:
-        """For a device, whose one copy has one array as its action."""
-        layout = self._description.actions
-        wanted = layout.unpack(actions)
-        allowed = wanted.clip(*self._clamp or ())
-        return None if (allowed == wanted).all() else Overrides(ONLY_COPY, layout.pack(allowed))
 
     def _view(self, env: Env, observation: Any, info: Info, copy: bool = True) -> View:
         mask = None
