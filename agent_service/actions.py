@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from agent_service.features.inputs import Inputs
-from stepwire.arrays import Array, Batch, Integers, index_type
+from stepwire.arrays import Array, Batch, Flags, Integers, index_type
 from stepwire.errors import InvalidInputError
+from stepwire.masks import MaskLayout
 from stepwire.spaces import Layout
 
 MAX_CHOICES = 1 << 16
@@ -23,6 +24,7 @@ class Actions:
     """
 
     def __init__(self, layout: Layout, levels: int | None = None) -> None:
+        self._layout = layout
         self._inputs = inputs = Inputs(layout)
         self.plain = inputs.size == 1 and bool(inputs.categorical[0])
         """Whether a choice's number is the action itself."""
@@ -40,6 +42,13 @@ class Actions:
         if self.plain:
             return [choices.astype(self.dtype, copy=False)]
         return [table.take(choices, axis=0) for table in self._choices]
+
+    def allowed(self, masks: Flags) -> Flags:
+        """The choices that an environment's masks allow."""
+        if self.plain:
+            return masks
+        places = MaskLayout(self._layout).places(self._choices)
+        return np.ascontiguousarray(masks[:, places].all(axis=2))
 
     def nearest(self, batch: Batch) -> Integers:
         """The choice nearest to each action in the batch."""

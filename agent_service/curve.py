@@ -13,6 +13,10 @@ from stepwire.outcome import INTERRUPTED
 
 POINTS = 200
 _WATCHED = 4096  # copies of a session whose rewards are added up; more would only cost time
+_QUORUM = 0.9  # of the copies must have ended an episode, since the first to end are the short ones
+
+_STEPS, _REWARDS, _EPISODES, _RETURNS, _RUNNING, _LATEST = range(6)
+"""A copy's sums over the stretch; then its present episode's return, and its latest mean return."""
 
 
 class Point(NamedTuple):
@@ -25,36 +29,46 @@ class Point(NamedTuple):
 
 
 class Curve:
-    """Counts steps and episodes, and keeps at most `POINTS` points however long the run is."""
+    """Counts steps and episodes, and keeps at most `POINTS` points however long the run is.
+
+    Copies start together, so they also reach a time limit together, and the episodes that end in
+    one stretch are no fair sample. So each copy has one say: the mean of the episodes that it ended
+    in the stretch or, if there were none, the mean that it gave before.
+    """
 
     def __init__(self, points: Sequence[Point] = ()) -> None:
         self.points = list(points)
         self.steps, self.episodes = self.points[-1][:2] if points else (0, 0)
         self._marked_at, self._spacing = self.steps, max(self.steps // POINTS, 1)
-        self._returns: dict[int, Floats] = {}
-        self._stretch = np.zeros((2, 2))  # the sum and count of returns, then of rewards
+        self._tallies: dict[int, Floats] = {}
+        """By session: a column for each copy."""
 
     def add(self, step: Step) -> None:
         session = step.states.session
-        if session not in self._returns:
-            self._returns[session] = np.zeros(min(step.copies, _WATCHED))
-        earned = step.earned
-        _tally(earned.table, earned.rows, step.reasons, self._returns[session], self._stretch)
+        if session not in self._tallies:
+            self._tallies[session] = np.zeros((_LATEST + 1, min(step.copies, _WATCHED)))
+            self._tallies[session][_LATEST] = np.nan
+        _tally(step.earned.table, step.earned.rows, step.reasons, self._tallies[session])
         self.steps += step.copies - len(step.interrupted)
         self.episodes += len(step.ended) - len(step.interrupted)
         if self.steps >= self._marked_at + self._spacing:
-            self.points, self._stretch[:], self._marked_at = self.so_far(), 0, self.steps
+            self.points, self._marked_at = self.so_far(), self.steps
+            for tally in self._tallies.values():
+                tally[:_RUNNING] = 0
             if len(self.points) >= POINTS:
                 self._thin()
 
     def forget(self, session: int) -> None:
-        self._returns.pop(session, None)
+        if session in self._tallies:
+            self._tallies[session][_RUNNING] = 0
 
     def so_far(self) -> list[Point]:
         """The points, and one for the stretch that is not yet full."""
         if self.steps == self._marked_at:
             return self.points
-        means = (total / count if count else np.nan for total, count in self._stretch.tolist())
+        steps, rewards, known, returns, episodes = sum(map(_totals, self._tallies.values()))
+        mean_return = returns / known if episodes and known >= _QUORUM * steps else np.nan
+        means = float(mean_return), float(rewards / steps if steps else np.nan)
         return [*self.points, Point(self.steps, self.episodes, *means)]
 
     def _thin(self) -> None:
@@ -71,16 +85,30 @@ class Curve:
 
 
 @kernel
-def _tally(
-    levels: Floats, rows: Integers | None, reasons: Integers, returns: Floats, stretch: Floats
-) -> None:
-    finished = episodes = earned = steps = 0.0
-    for copy in range(len(returns)):
+def _tally(levels: Floats, rows: Integers | None, reasons: Integers, tally: Floats) -> None:
+    for copy in range(tally.shape[1]):
         real, going = reasons[copy] != INTERRUPTED, reasons[copy] == 0
         reward = levels[row_of(rows, copy)]
-        earned, steps = earned + real * reward, steps + real
-        so_far, done = returns[copy] + reward, real and not going
-        finished, episodes = finished + done * so_far, episodes + done
-        returns[copy] = going * so_far
-    stretch[0, 0], stretch[0, 1] = stretch[0, 0] + finished, stretch[0, 1] + episodes
-    stretch[1, 0], stretch[1, 1] = stretch[1, 0] + earned, stretch[1, 1] + steps
+        so_far, done = tally[_RUNNING, copy] + reward, real and not going
+        tally[_STEPS, copy] += real
+        tally[_REWARDS, copy] += real * reward
+        tally[_EPISODES, copy] += done
+        tally[_RETURNS, copy] += done * so_far
+        tally[_RUNNING, copy] = going * so_far
+
+
+@kernel
+def _totals(tally: Floats) -> Floats:
+    """The steps and rewards; the steps of copies that have a mean return, and those means weighted
+    by them; and the episodes.
+    """
+    steps = rewards = known = returns = episodes = 0.0
+    for copy in range(tally.shape[1]):
+        if tally[_EPISODES, copy]:
+            tally[_LATEST, copy] = tally[_RETURNS, copy] / tally[_EPISODES, copy]
+        if not np.isnan(tally[_LATEST, copy]):
+            known += tally[_STEPS, copy]
+            returns += tally[_STEPS, copy] * tally[_LATEST, copy]
+        steps, rewards = steps + tally[_STEPS, copy], rewards + tally[_REWARDS, copy]
+        episodes += tally[_EPISODES, copy]
+    return np.array([steps, rewards, known, returns, episodes])

@@ -21,6 +21,7 @@ _CHEAP_SECONDS = 1e-6  # a step this quick is compiled, and steps are plentiful
 _LARGEST_TABLE = 1 << 24  # weights
 _WIDEST_TILED = 256  # numbers in an observation; beyond this, tilings would miss most of them
 _FEW_STEPS = 4_000_000
+_MOST_REPLAYED = 32_000_000  # updates; a longer run replays each step less often
 _ROUNDS = 1000  # batches: a value travels back about one step in each
 
 
@@ -49,6 +50,7 @@ def complete(settings: Settings, problem: Problem, services: int = 1, warm: bool
         "steps": steps,
         "copies": copies,
         "sessions": sessions,
+        "planning": _planning(settings, name, steps),
         "lambda_": _lambda(settings, problem, features, algorithm.plans),
         **_exploration(settings, features, algorithm.plans, steps, warm),
     }
@@ -72,11 +74,15 @@ def _lambda(settings: Settings, problem: Problem, features: str, plans: bool) ->
     return 0.8
 
 
-def _table_rows(problem: Problem) -> int | None:
+def _table_rows(problem: Problem, bins: str = "") -> int | None:
+    """None if there are continuous numbers, and no `bins` to cut them into."""
     inputs = Inputs(problem.observations)
-    if not inputs.countable.all() or inputs.size > 64:
+    continuous = int((~inputs.countable).sum())
+    if (continuous and not bins) or inputs.size > 64:
         return None
-    return math.prod(int(count) for count in inputs.high - inputs.low + 1)
+    cuts = [int(count) for count in bins.split(",")] if continuous else []
+    counts = (inputs.high - inputs.low + 1)[inputs.countable]
+    return math.prod([*map(int, counts), *(cuts if cuts[1:] else cuts * continuous)])
 
 
 def _features(settings: Settings, problem: Problem) -> str:
@@ -84,11 +90,10 @@ def _features(settings: Settings, problem: Problem) -> str:
         return "bins"
     rows = _table_rows(problem)
     size = Inputs(problem.observations).size
-    one_step = problem.description.time_limit == 1 or not problem.discount
     if rows and (rows * problem.actions.count <= _LARGEST_TABLE or size == 1):
         preferred = "table"
     else:
-        preferred = "linear" if one_step or size > _WIDEST_TILED else "tiles"
+        preferred = "linear" if _is_one_step(problem) or size > _WIDEST_TILED else "tiles"
     suits = find_algorithm(settings.algorithm).suits if settings.algorithm else (preferred,)
     return preferred if preferred in suits else "bins" if "bins" in suits else suits[0]
 
@@ -100,11 +105,36 @@ def _algorithm(settings: Settings, problem: Problem, features: str, rows: int | 
     textbook = settings.trace or settings.alpha or settings.epsilon is not None
     if textbook or problem.objective == "average":
         return "q-learning"
-    plentiful = is_cheap(problem.description) and features != "tiles"
-    if settings.steps > _FEW_STEPS if settings.steps else plentiful:
+    if _is_plentiful(settings, problem, features):
         # Traces judge an action by what really follows it, not only by how the next reading looks.
         return "q-lambda" if has_readings(problem, features) else "q-learning"
     return "prioritized-sweeping" if rows else "replay"
+
+
+def _is_plentiful(settings: Settings, problem: Problem, features: str) -> bool:
+    """Whether one update a step is enough. Below that, more steps would give a worse learner."""
+    if features == "tiles" or (features == "linear" and not _is_one_step(problem)):
+        return False
+    if not settings.steps:
+        return is_cheap(problem.description)
+    rows = _table_rows(problem, settings.bins) if features != "linear" else None
+    return settings.steps >= max(_FEW_STEPS, _round(_steps_to_converge(problem, rows)))
+
+
+def _is_one_step(problem: Problem) -> bool:
+    return problem.description.time_limit == 1 or not problem.discount
+
+
+def _steps_to_converge(problem: Problem, rows: int | None) -> float:
+    """With one update a step. A value must cross a table about as wide as its square root."""
+    crossing = 60 * rows * problem.actions.count * math.sqrt(rows) if rows else 0
+    return max(0.5 / step_seconds(problem.description), crossing)
+
+
+def _planning(settings: Settings, name: str, steps: int) -> int:
+    if "planning" in settings.model_fields_set or name != "replay":
+        return settings.planning
+    return min(max(math.ceil(_MOST_REPLAYED / steps), 4), settings.planning)
 
 
 def _check(
@@ -140,9 +170,7 @@ def _steps(
         affordable = 20 / (each + ROUND_TRIP_SECONDS / min(copies, 64))
         fewest = min(5000, 600 / each) if problem.description.device else 5000
         return _round(min(max(affordable, fewest, 100), 1e6 if rows or not plans else 2e5))
-    wanted = 0.5 / each if features != "tiles" else 1e7
-    if rows:  # a value must cross a table about as wide as its square root
-        wanted = max(wanted, 60 * rows * problem.actions.count * math.sqrt(rows))
+    wanted = _steps_to_converge(problem, rows) if features != "tiles" else 1e7
     return _round(min(wanted, 20 * copies / ROUND_TRIP_SECONDS * 5))
 
 
@@ -187,8 +215,10 @@ def _exploration(
 ) -> dict[str, Any]:
     heated = settings.temperature or settings.final_temperature
     kind = settings.exploration or ("softmax" if heated else "epsilon-greedy")
+    usual: tuple[float | None, float | None]
     if kind == "softmax":
-        name, other, usual = "temperature", "epsilon", (1.0, 0.1)
+        name, other, usual = "temperature", "epsilon", (None, None)  # they follow from the rewards
+        usual = (1.0, None) if settings.final_temperature else usual
     else:
         name, other = "epsilon", "temperature"
         replays = plans and features in ("tiles", "linear")
@@ -197,11 +227,9 @@ def _exploration(
     if getattr(settings, other) is not None or getattr(settings, f"final_{other}") is not None:
         raise InvalidInputError(f"{kind} exploration has no {other}")
     first, last = getattr(settings, name), getattr(settings, f"final_{name}")
-    return {
-        "exploration": kind,
-        name: usual[0] if first is None else first,
-        f"final_{name}": next(value for value in (last, first, usual[1]) if value is not None),
-    }
+    if last is None:
+        last = usual[1] if first is None else first
+    return {"exploration": kind, name: usual[0] if first is None else first, f"final_{name}": last}
 
 
 def _round(steps: float) -> int:

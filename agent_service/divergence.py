@@ -7,9 +7,10 @@ from agent_service.learner import Learner
 from agent_service.problem import Problem
 from agent_service.step import Step
 from stepwire.arrays import Array
-from stepwire.errors import StepwireError
+from stepwire.errors import InvalidInputError, StepwireError
 
 _EVERY = 16  # steps of a session
+_LONG_ENOUGH = 100  # steps of a session, to have met a final state
 _SNAPSHOTS = 20  # in a run
 _HOPELESS = 1e4  # times the most that any policy could earn
 
@@ -19,13 +20,18 @@ class DivergedError(StepwireError):
 
 
 class Guard:
-    def __init__(self, learner: Learner, problem: Problem) -> None:
+    def __init__(self, learner: Learner, problem: Problem, episodes: int = 0) -> None:
+        """`episodes` counts those that the run ended before it was resumed."""
         self._learner = learner
         self._horizon = min(problem.horizon or 10_000, 1 / max(1 - problem.discount, 1e-300))
         levels = problem.description.reward_levels
         self._declared, self._reward = bool(levels), max(map(abs, levels), default=0.0)
         self._initial = max(map(abs, (learner.values.weights.min(), learner.values.weights.max())))
         self._turn, self._saved_at = 0, 0.0
+        # A model has been checked exactly.
+        self._may_be_unbounded = problem.objective == "total" and not problem.description.has_model
+        self._time_limit = problem.description.time_limit
+        self._paid, self._ended = False, episodes > 0
         self.last_good = self._snapshot() if self._can_diverge() else None
         """The arrays from the last time that the values were plausible."""
 
@@ -33,12 +39,28 @@ class Guard:
         if not self._declared:
             self._reward = max(self._reward, np.abs(step.rewards).max())
         self._turn += 1
+        if self._may_be_unbounded:
+            self._paid |= bool(step.rewards.max() > 0)
+            self._ended |= len(step.terminated) > 0
         if self._turn % _EVERY == 1:
             self._check(step)
 
     def finish(self) -> None:
         if not np.isfinite(self._learner.values.weights).all():
             raise self._error(np.inf)
+        if self._paid and self._turn >= _LONG_ENOUGH and self._is_unbounded():
+            raise InvalidInputError(
+                "the total reward looks unbounded: the learner collected rewards without coming to "
+                "a final state, and a time limit is none. Use a gamma below 1, or the objective "
+                "average or finite-horizon"
+            )
+
+    def _is_unbounded(self) -> bool:
+        if not self._ended:
+            return True
+        longest = max(self._time_limit, self._turn)
+        highest = self._learner.values.weights.max() - self._initial
+        return isinstance(self._learner.features, Table) and highest > 2 * longest * self._reward
 
     def _check(self, step: Step) -> None:
         size = np.abs(self._learner.values.of(step.states).best().table).max()

@@ -9,8 +9,10 @@ from agent_service.cores import half_of, is_scattered, on_both_cores
 from agent_service.schedules import Schedule
 from stepwire.arrays import Flags, Floats, Integers, index_type
 from stepwire.compiled import BLOCK, inlined, kernel
-from stepwire.lookup import row_of
+from stepwire.lookup import Lookup, row_of
 from stepwire.randomness import Bits, Stream, below, branch, random_bits
+
+_TYPICAL_OF = 256  # rewards
 
 
 class Exploration(ABC):
@@ -20,6 +22,9 @@ class Exploration(ABC):
     @abstractmethod
     def chances(self, table: Floats) -> Floats:
         """The probability of each action, in each row of action values."""
+
+    def observe(self, rewards: Lookup) -> None:  # noqa: B027
+        """Take note of a step's rewards."""
 
     def choose(self, values: ActionValues) -> Integers:
         """One action for each copy."""
@@ -55,6 +60,22 @@ class Softmax(Exploration):
         return softmax(table, self.schedule.now())
 
 
+class RelativeSoftmax(Exploration):
+    """Its temperature is in units of a typical reward: the median size of the first few."""
+
+    def __init__(self, schedule: Schedule, stream: Stream) -> None:
+        super().__init__(schedule, stream)
+        self._sizes, self._unit = np.empty(0), 1.0
+
+    def observe(self, rewards: Lookup) -> None:
+        if len(self._sizes) < _TYPICAL_OF and len(sizes := np.abs(rewards[rewards.array() != 0])):
+            self._sizes = np.append(self._sizes, sizes[:_TYPICAL_OF])
+            self._unit = float(np.median(self._sizes))
+
+    def chances(self, table: Floats) -> Floats:
+        return softmax(table, self._unit * self.schedule.now())
+
+
 def softmax(table: Floats, temperature: float) -> Floats:
     odds = np.exp((table - table.max(axis=1, keepdims=True)) / temperature)
     return odds / odds.sum(axis=1, keepdims=True)
@@ -63,6 +84,15 @@ def softmax(table: Floats, temperature: float) -> Floats:
 def evenly(allowed: Flags) -> Floats:
     """The same chance for each allowed action in a row."""
     return allowed / allowed.sum(axis=1, keepdims=True)
+
+
+def among_allowed(chances: ActionValues, masks: Flags | None) -> ActionValues:
+    """A given policy's chances with the masked actions taken out. If that leaves none, any goes."""
+    if masks is None:
+        return chances
+    left = chances.full() * masks
+    left = np.where(left.any(axis=1, keepdims=True), left, masks)
+    return ActionValues(left / left.sum(axis=1, keepdims=True))
 
 
 def sample(chances: ActionValues, stream: Stream) -> Integers:

@@ -7,8 +7,9 @@ import numpy as np
 
 from agent_service.problem import Problem
 from agent_service.step import States
-from stepwire.arrays import Batch, Integers
+from stepwire.arrays import Batch, Flags, Integers
 from stepwire.description import Description
+from stepwire.errors import StepwireError
 from stepwire.lookup import Lookup
 from stepwire.outcome import INTERRUPTED, TERMINATED, Outcome
 
@@ -26,35 +27,51 @@ class SessionLike(Protocol):
 
 class Feed:
     def __init__(self, session: SessionLike, problem: Problem, seed: int, number: int = 0) -> None:
-        self._session, self._problem = session, problem
+        self._session, self.problem = session, problem
         self._seed: int | None = seed
         self._number = number
         self._left = np.empty(session.copies, np.int64)
+        self._masks: Flags | None = None
+        self._restarted: States | None = None
 
     def reset(self) -> States:
-        """The first reset is seeded, and later ones carry on from it."""
+        """The first reset is seeded, and later ones carry on from it.
+
+        A device that has just restarted by itself is not moved a second time.
+        """
+        if self._restarted is not None:
+            return self._restarted
         outcome = self._session.reset(self._seed)
         self._seed = self._seed if outcome.endings else None
-        self._left[:] = (self._problem.horizon or 0) + 1
+        self._left[:] = (self.problem.horizon or 0) + 1
         return self._states(outcome)
 
     def send(self, actions: Integers) -> None:
-        self._session.send(self._problem.actions.batch(actions))
+        if self._masks is not None and not self._masks[np.arange(len(actions)), actions].all():
+            raise StepwireError("the learner chose an action that is masked, so it was not sent")
+        self._session.send(self.problem.actions.batch(actions))
 
     def get(self) -> States:
-        return self._states(self._session.get())
+        states = self._states(self._session.get())
+        restarted = self._session.description.device and states.endings and not states.halted
+        self._restarted = states if restarted else None
+        return states
 
     def rget(self) -> Lookup:
         return self._session.rget()
 
     def _states(self, outcome: Outcome) -> States:
-        states = States(outcome.observations, outcome.masks, self._number, outcome.endings)
+        allowed, endings = self.problem.actions.allowed, outcome.endings
+        self._masks = None if outcome.masks is None else allowed(outcome.masks)
+        if endings and endings.masks is not None:
+            endings = replace(endings, masks=allowed(endings.masks))
+        states = States(outcome.observations, self._masks, self._number, endings)
         states.halted = self._session.description.halts(outcome.endings)
         states.sequence, states.late_rewards = self._session.sequence, outcome.late_rewards
         if overrides := outcome.overrides:
-            states.applied = overrides.copies, self._problem.actions.nearest(overrides.actions)
-        if self._problem.horizon:
-            self._count_down(states, self._problem.horizon)
+            states.applied = overrides.copies, self.problem.actions.nearest(overrides.actions)
+        if self.problem.horizon:
+            self._count_down(states, self.problem.horizon)
         return states
 
     def _count_down(self, states: States, horizon: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from agent_service import seeds
 from agent_service.algorithms import find_algorithm
 from agent_service.checkpoints import Arrays, load_all
-from agent_service.exploration import EpsilonGreedy, Softmax
+from agent_service.exploration import EpsilonGreedy, Exploration, RelativeSoftmax, Softmax
 from agent_service.features import make_features
 from agent_service.initial import set_initial_values
 from agent_service.policy import Policy
@@ -22,7 +22,7 @@ from stepwire.arrays import Array, Integers
 from stepwire.files import File
 from stepwire.lookup import Lookup
 from stepwire.outcome import TERMINATED
-from stepwire.randomness import new_stream
+from stepwire.randomness import Stream, new_stream
 
 _WARM_HISTORY = 150.0  # which gives a first adaptive step size of 0.05
 
@@ -43,11 +43,7 @@ class Learner:
             self.values = TracedValues(self.features, actions, alpha, problem)
         set_initial_values(self.values, settings, problem, files)
         stream = new_stream(seeds.exploring(settings.seed))
-        exploration = (
-            Softmax(self._schedule("temperature"), stream)
-            if settings.exploration == "softmax"
-            else EpsilonGreedy(self._schedule("epsilon"), stream)
-        )
+        exploration = self._exploration(stream)
         kind = find_algorithm(settings.algorithm)
         self.algorithm = kind(self.values, exploration, stream, settings, problem, files)
         # Features may change while there is still time to learn again what that loses.
@@ -63,6 +59,7 @@ class Learner:
         return self.algorithm.select(states)
 
     def update(self, step: Step) -> None:
+        self.algorithm.exploration.observe(step.earned)
         if self._problem.objective == "average":
             return self._update_differential(step)
         step.discount = self._problem.discount
@@ -109,6 +106,14 @@ class Learner:
         error = self.algorithm.update(Step(step.states, step.actions, excess, following))
         step.following.promised = following.promised
         self.gain += min(0.05, 0.002 * step.copies) * error
+
+    def _exploration(self, stream: Stream) -> Exploration:
+        settings = self._settings
+        if settings.exploration != "softmax":
+            return EpsilonGreedy(self._schedule("epsilon"), stream)
+        if settings.temperature:
+            return Softmax(self._schedule("temperature"), stream)
+        return RelativeSoftmax(Schedule(self.clock, 1.0, 0.005, exponential=True), stream)
 
     def _schedule(self, name: str) -> Schedule:
         first, last = getattr(self._settings, name), getattr(self._settings, f"final_{name}")

@@ -16,8 +16,11 @@ class Environment(Protocol):
     def rget(self) -> Lookup: ...
 
 
-class Agent(Protocol):
+class Selector(Protocol):
     def select(self, states: States) -> Integers: ...
+
+
+class Agent(Selector, Protocol):
     def update(self, step: Step) -> None: ...
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from agent_service.action_values import ActionValues
 from agent_service.checkpoints import load_all
-from agent_service.exploration import sample, softmax
+from agent_service.exploration import among_allowed, sample, softmax
 from agent_service.features import Table, make_features
 from agent_service.problem import Problem
 from agent_service.settings import Plan
@@ -77,7 +77,8 @@ class Policy:
     def probabilities(self, states: States) -> ActionValues:
         """The chance that each action is taken."""
         if self.chances is not None:
-            return ActionValues(self.chances, self.features.of(states))
+            given = ActionValues(self.chances, self.features.of(states))
+            return among_allowed(given, states.masks)
         values = self.action_values(states)
         table, rows = values.table, values.rows
         if self.temperature:
@@ -87,7 +88,9 @@ class Policy:
 
     def action_values(self, states: States) -> ActionValues:
         """With no masks given, a table still rules out actions that it was never allowed."""
-        masked = self.problem.description.has_masks and self.chances is None
-        if states.masks is None and masked and isinstance(self.features, Table):
-            states.masks = self.features.known_masks(self.features.of(states))
+        table = self.features
+        if self.chances is not None:
+            states = States(states.observations)
+        elif states.masks is None and isinstance(table, Table) and table.has_masks:
+            states.masks = table.known_masks(table.of(states))
         return self.values.of(states)

@@ -16,13 +16,9 @@ def score_lines(score: Mapping[str, Any]) -> Iterator[str]:
     if "estimates" in score:
         yield from _log_lines(score)
     elif "episodes" in score:
-        mean = _estimate(score["mean_return"], score["interval"])
-        yield f"score    mean return {mean} over {score['episodes']:,} episodes"
-        if "score" in score and not math.isclose(score["score"], score["mean_return"]):
-            own = _estimate(score["score"], score["score_interval"])
-            yield f"         {MEASURES[score['objective']]} {own}"
-        if score.get("cut_short"):
-            yield f"         {score['cut_short']:,} had not ended, and were cut short"
+        yield from _episode_lines("score", score)
+    if "random" in score:
+        yield next(_episode_lines("random", score["random"]))
     if held := score.get("baseline"):
         mean = _estimate(held["mean_return"], held["interval"])
         yield f"baseline mean return {mean} over {held['episodes']:,} episodes"
@@ -33,6 +29,26 @@ def score_lines(score: Mapping[str, Any]) -> Iterator[str]:
         else:
             share = f" ({score['gap'] / abs(best):.2%})" if best else ""
             yield f"exact    value {value:.6g}, optimum {best:.6g}, gap {score['gap']:.2g}{share}"
+    if "verdict" in score:
+        yield f"verdict  {score['verdict']}"
+
+
+def _episode_lines(label: str, score: Mapping[str, Any]) -> Iterator[str]:
+    count, mean = score["episodes"], score["mean_return"]
+    if mean is None:
+        rate = _estimate(score["mean_reward"], score["reward_interval"])
+        yield f"{label:9}no return, since not every episode ended; reward a step {rate}"
+        yield (
+            f"         {score['cut_short']:,} of {count:,} were cut short: for a return, give "
+            "episodes an end with --set time_limit=STEPS"
+        )
+    else:
+        episodes = f"{count:,} episode{'s' * (count > 1)}"
+        yield f"{label:9}mean return {_estimate(mean, score['interval'])} over {episodes}"
+        if count > 3 and not score["interval"]:
+            yield f"         all were equal, but 1 in {count // 3:,} could differ and go unseen"
+    if (own := score.get("score")) is not None and not math.isclose(own, mean or math.inf):
+        yield f"         {MEASURES[score['objective']]} {_estimate(own, score['score_interval'])}"
 
 
 def _log_lines(score: Mapping[str, Any]) -> Iterator[str]:
@@ -44,7 +60,6 @@ def _log_lines(score: Mapping[str, Any]) -> Iterator[str]:
             found = estimates[name]
             text = _estimate(found["value"], found["interval"]) if found else "unknown"
             yield f"         {name.replace('_', ' '):20}{text}"
-    yield f"verdict  {score['verdict']}"
 
 
 def _estimate(mean: float, interval: Sequence[float] | None) -> str:

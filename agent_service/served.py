@@ -6,22 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from agent_service import scoring, seeds
+from agent_service import checkpoints, scoring, seeds
 from agent_service.crew import Opener, Share
 from agent_service.defaults import has_readings, is_cheap
 from agent_service.exact.comparison import compare, optimum_if_small
 from agent_service.exact.solution import Solution
 from agent_service.feed import Feed, SessionLike
+from agent_service.intervals import interval
 from agent_service.problem import Problem, check_same_spaces
 from agent_service.recording import Recorder
 from agent_service.rehearsal import rehearse
 from agent_service.runs import Run
 from agent_service.settings import Goal, Settings
 from agent_service.sources import Source
+from stepwire.arrays import Floats
 from stepwire.client.replicas import Place, Replicas
 from stepwire.client.service import Options, Service
-from stepwire.description import Description
 from stepwire.errors import DeadlineError, UnreachableError
+from stepwire.process import log
 
 _TRIAL_EPISODES = 5000
 _TRIAL_TEMPERATURES = 0.02, 0.05  # as shares of the span of the rewards
@@ -63,7 +65,17 @@ class ServedSource(Source):
     ) -> dict[str, Any]:
         service = self._service(replica)
         problem = Problem.of(service.describe(self.name, options), run.settings)
-        score = self._play(run, service, problem.description, options, episodes, seed)
+        score: dict[str, Any] = {}
+        if episodes != 0:
+            budget = scoring.Budget.of(run, problem.description, episodes)
+            if problem.description.device:
+                log.info("scoring on the device, for up to %d episodes", budget.episodes)
+                rehearse(run)
+            seed = seeds.scoring(run.settings.seed if seed is None else seed)
+            with service.open(self.name, options, budget.copies, timeout=self.place.timeout) as it:
+                score = scoring.score(run, it, budget, seed)
+        if _saw_no_reward(run):
+            score["verdict"] = "training never saw a reward, so it had nothing to learn from"
         optimum = self._optimum or optimum_if_small(service, self.name, options, problem)
         return score | compare(run.policy, optimum)
 
@@ -76,11 +88,17 @@ class ServedSource(Source):
         if not (left_open and readings and is_cheap(run.description)):
             return
         service, policy = self._service(replica), run.policy
-        trial = partial(self._play, run, service, run.description, run.options, _TRIAL_EPISODES)
-        to_beat, best = trial(run.settings.seed + 1)["interval"][1], 0.0
+        budget = scoring.Budget.of(run, run.description, _TRIAL_EPISODES)
+
+        def trial() -> Floats:
+            with service.open(self.name, run.options, budget.copies) as session:
+                feed = Feed(session, run.problem, seeds.scoring(run.settings.seed + 1))
+                return scoring.play(policy, feed, budget, run.description.reward_window)[0][0]
+
+        to_beat, best = max(interval(returns := trial()) or returns), 0.0
         span = float(np.ptp(run.description.reward_levels or policy.weights))
         for policy.temperature in (span * share for share in _TRIAL_TEMPERATURES):
-            if (found := trial(run.settings.seed + 1)["mean_return"]) > to_beat:
+            if (found := trial().mean()) > to_beat:
                 to_beat, best = found, policy.temperature
         policy.temperature = best
         run.settings = run.settings.model_copy(update={"policy_temperature": best})
@@ -100,25 +118,10 @@ class ServedSource(Source):
             session = stack.enter_context(closing(Recorder(session, run.path)))
         return Feed(session, run.problem, share.seed, share.number)
 
-    def _play(
-        self,
-        run: Run,
-        service: Service,
-        description: Description,
-        options: Options,
-        episodes: int | None,
-        seed: int | None,
-    ) -> dict[str, Any]:
-        episodes = scoring.usual_episodes(description) if episodes is None else episodes
-        if not episodes:
-            return {}
-        seed = seeds.scoring(run.settings.seed if seed is None else seed)
-        longest = max(10_000, run.steps // run.settings.copies)
-        copies = scoring.copies_for(description, episodes)
-        if description.device:
-            rehearse(run)
-        with service.open(self.name, options, copies, timeout=self.place.timeout) as session:
-            return scoring.score(run.policy, session, episodes, seed, longest)
+
+def _saw_no_reward(run: Run) -> bool:
+    with checkpoints.opened(run.path) as arrays:
+        return bool(run.steps and "books" in arrays and arrays["books"][1] < 0)
 
 
 def _for_training(options: Options, settings: Settings) -> Options:

@@ -142,6 +142,7 @@ def _before_restarts(following: States, endings: Endings) -> States:
     parts = zip(following.observations, endings.observations, strict=True)
     observations = [patched(array, endings.copies, finals) for array, finals in parts]
     masks = following.masks
-    if masks is not None and endings.masks is not None:
-        masks = patched(masks, endings.copies, endings.masks)
+    if endings.masks is not None:
+        others = np.ones((len(following), endings.masks.shape[1]), bool) if masks is None else masks
+        masks = patched(others, endings.copies, endings.masks)
     return States(observations, masks, following.session)

@@ -85,7 +85,8 @@ class Training:
 
     def restore(self, arrays: Arrays) -> None:
         self.learner.restore(arrays)
-        self.curve, self.guard = Curve(points_of(arrays)), Guard(self.learner, self.problem)
+        self.curve = Curve(points_of(arrays))
+        self.guard = Guard(self.learner, self.problem, self.curve.episodes)
         self.seconds, self._first_reward_at = arrays["books"].tolist()
 
     def _advance_clock(self, step: Step) -> None:

@@ -1,6 +1,7 @@
 """Double Q-learning (van Hasselt, 2010)."""
 
 from agent_service.algorithms.base import Algorithm
+from agent_service.algorithms.q_learning import widen_gap
 from agent_service.step import States, Step
 from stepwire.arrays import Array, Integers
 from stepwire.randomness import random_bits
@@ -23,7 +24,8 @@ class DoubleQ(Algorithm):
         heads = random_bits(self.stream, 1)[0] & 1
         learner, judge = (self.values, self.other) if heads else (self.other, self.values)
         picks = learner.of(step.after).greedy()
-        return learner.move(step, step.backup(judge.of(step.after).at(picks)))
+        targets = step.backup(judge.of(step.after).at(picks))
+        return learner.move(step, widen_gap(learner, step, targets))
 
     def start_over(self) -> None:
         self.__post_init__()

@@ -45,7 +45,7 @@ class DynaQ(QLearning):
             self.model.counts, self.problem.actions.count, size, self.stream
         )
         states, after = (States([x], encoded=(table.version, x)) for x in (origins, successors))
-        if real.states.masks is not None:
+        if table.has_masks:
             after.masks = table.known_masks(successors)
         if len(ended := where(final)):
             after.endings = Endings(ended, np.full(len(ended), TERMINATED, np.uint8))

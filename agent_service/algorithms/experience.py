@@ -48,8 +48,11 @@ class Experience:
             sequels[now][step.terminated] = FINAL
         for stored, array in zip(self.observations, step.states.observations, strict=True):
             stored[now] = array
+        masks = step.states.masks
+        if masks is not None and self.masks is None:
+            self.masks = ~self._room(masks)
         if self.masks is not None:
-            self.masks[now] = step.states.masks
+            self.masks[now] = True if masks is None else masks
         self.written += 1
 
     def cut(self) -> None:

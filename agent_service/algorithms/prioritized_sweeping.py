@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from agent_service.action_values import ActionValues
+from agent_service.action_values import ActionValues, largest
 from agent_service.algorithms import heap
 from agent_service.algorithms.base import Algorithm
 from agent_service.algorithms.learned_model import (
@@ -22,6 +22,7 @@ from stepwire.compiled import inlined, kernel
 
 _NEGLIGIBLE = 1e-9  # of a state's value
 _VISITS_WORTH = 20
+_UNTRIED = 1e200  # above any value, yet finite, so that softmax can subtract it from itself
 
 
 class PrioritizedSweeping(Algorithm):
@@ -46,13 +47,13 @@ class PrioritizedSweeping(Algorithm):
         rows = self.values.features.of(states)
         table = self.values.of(states).full()
         untried = self.model.counts.visits.reshape(self._allowed.shape)[rows] == 0
-        hopes = np.where(untried & (table > -np.inf), np.inf, table)
+        hopes = np.where(untried & (table > -np.inf), _UNTRIED, table)
         return self.exploration.choose(ActionValues(hopes))
 
     def update(self, step: Step) -> float:
         pairs, rewards, successors = self.model.transitions(step)
         counts, q = self.model.counts, self.values.weights
-        allowed = None if step.states.masks is None else self._allowed
+        allowed = self._allowed if self._table.has_masks else None
         planner = q, allowed, self.passed, self.queue, counts, step.discount
         error = _average_in(*planner, pairs, rewards, successors)
         touched = min(len(pairs), len(q))  # a wider batch unsettles no more states
@@ -81,7 +82,7 @@ def _worth(q: Floats, allowed: Flags | None, state: int) -> float:
     for action in range(q.shape[1]):
         if allowed is None or allowed[state, action]:
             best = max(best, q[state, action])
-    return best
+    return best if best > -np.inf else largest(q, state)  # this state has shown no mask
 
 
 @inlined

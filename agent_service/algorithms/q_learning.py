@@ -1,7 +1,11 @@
 """Q-learning (Watkins, 1989)."""
 
 from agent_service.algorithms.base import Algorithm
+from agent_service.features import Tiles
 from agent_service.step import Numbers, Step
+from agent_service.values import Values
+
+_GAP = 0.9
 
 
 class QLearning(Algorithm):
@@ -10,4 +14,17 @@ class QLearning(Algorithm):
     def target(self, step: Step) -> Numbers:
         if not step.discount:
             return step.earned
-        return step.backup(self.values.of(step.after).best())
+        return widen_gap(self.values, step, step.backup(self.values.of(step.after).best()))
+
+
+def widen_gap(values: Values, step: Step, targets: Numbers) -> Numbers:
+    """Advantage learning (Baird, 1999): on tiles, a target loses 0.9 * (max Q(s, .) - Q(s, a)).
+
+    The best action keeps its value, and its lead grows tenfold. Otherwise the tiles' own errors
+    exceed that lead, the max picks them up at every step, and with little or no discount the values
+    creep upwards without end (Thrun and Schwartz, 1993).
+    """
+    if not isinstance(values.features, Tiles):
+        return targets
+    now = values.of(step.states)
+    return targets - _GAP * (now.best() - now.at(step.actions))

@@ -4,7 +4,7 @@ import numpy as np
 
 from agent_service.action_values import ActionValues
 from agent_service.algorithms.base import Algorithm
-from agent_service.exploration import sample
+from agent_service.exploration import among_allowed, sample
 from agent_service.state_tables import read_policy
 from agent_service.step import States, Step
 from stepwire.arrays import Array, Integers
@@ -30,7 +30,7 @@ class TemporalDifference(Algorithm):
         if self._gaps.any() and (gaps := self._gaps.take(rows)).any():
             state = self._names.states[rows[gaps.argmax()]]
             raise InvalidInputError(f"{self.settings.policy} has no row for state {state}")
-        return sample(ActionValues(self.chances, rows), self.stream)
+        return sample(among_allowed(ActionValues(self.chances, rows), states.masks), self.stream)
 
     def update(self, step: Step) -> float:
         next_values = self.values.of(States(step.after.observations)).best()

@@ -6,13 +6,15 @@ from stepwire.arrays import Array, Batch
 from stepwire.errors import EnvironmentFailedError
 from stepwire.spaces import Layout
 
-_ABSURD = 1e6  # a span this wide says only that nobody knew the bounds
+NO_BOUND = 1e18
+"""A span this wide is a number type's own range, and says only that nobody knew the bounds."""
+_MOST_COUNTED = 1e6  # values of a whole number
 
 
 class Inputs:
     """Facts about each number in the row. A categorical one counts from 0 and has no order."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, widest: float = NO_BOUND) -> None:
         self.space = layout.space
         leaves = layout.leaves
         sizes = [leaf.size for leaf in leaves]
@@ -23,8 +25,9 @@ class Inputs:
         self.high = np.concatenate([leaf.high.ravel() for leaf in leaves], dtype=float)
         self.high[self.categorical] -= self.low[self.categorical]
         self.low[self.categorical] = 0
-        self.bounded = self.categorical | (self.high / 2 - self.low / 2 < _ABSURD / 2)
-        self.countable = self.whole & self.bounded
+        half_spans = self.high / 2 - self.low / 2
+        self.bounded = self.categorical | (half_spans < widest / 2)
+        self.countable = self.categorical | (self.whole & (half_spans < _MOST_COUNTED / 2))
 
     def numbers(self, batch: Batch) -> Array:
         rows = len(batch[0])

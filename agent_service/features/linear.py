@@ -6,8 +6,9 @@ import numpy as np
 
 from agent_service.features.base import Features
 from agent_service.features.inputs import Inputs, infinite_observation
+from agent_service.features.outliers import Fences
 from agent_service.step import States
-from stepwire.arrays import Array, Batch, Integers
+from stepwire.arrays import Array, Batch, Floats, Integers
 from stepwire.compiled import kernel
 from stepwire.errors import LimitError
 
@@ -15,7 +16,9 @@ MAX_FEATURES = 1 << 20
 
 
 class Linear(Features):
-    """Numbers are used as they come. A category with over two values gets a feature for each."""
+    """Numbers are used as they come, but learning clips outliers. A category with over two values
+    gets a feature for each.
+    """
 
     def __init__(self, inputs: Inputs) -> None:
         self._inputs = inputs
@@ -24,15 +27,16 @@ class Linear(Features):
             raise LimitError(f"{inputs.space} has over {MAX_FEATURES:,} linear features")
         self._widths = widths.astype(np.int64)
         self.size = 1 + int(widths.sum())
-        self._energy = np.ones(1)
+        self._energy, self._fences = np.ones(1), Fences(inputs)
 
     def encode(self, observations: Batch) -> Array:
         numbers = self._inputs.numbers(observations)
         encoded = np.zeros((len(numbers), self.size), np.result_type(numbers, np.float32))
-        _spread(numbers, self._widths, encoded)
+        _spread(numbers, self._widths, self._fences.limits, encoded)
         return encoded
 
     def observe(self, states: States, may_change: bool) -> None:
+        self._fences.add(self._inputs.numbers(states.observations))
         energy = _mean_energy(self.of(states))
         if not math.isfinite(energy):
             raise infinite_observation()
@@ -46,12 +50,12 @@ class Linear(Features):
 
 
 @kernel
-def _spread(numbers: Array, widths: Integers, encoded: Array) -> None:
+def _spread(numbers: Array, widths: Integers, fences: Floats, encoded: Array) -> None:
     for i in range(len(numbers)):
         encoded[i, 0], at = 1, np.uint64(1)
         for d in range(len(widths)):
             if widths[d] == 1:
-                encoded[i, at] = numbers[i, d]
+                encoded[i, at] = min(max(numbers[i, d], fences[0, d]), fences[1, d])
             else:
                 encoded[i, at + np.uint64(numbers[i, d])] = 1
             at += np.uint64(widths[d])

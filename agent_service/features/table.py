@@ -11,7 +11,9 @@ from agent_service.memory import check_fits
 from agent_service.step import States
 from stepwire.arrays import Array, Batch, Flags, Floats, Integers
 from stepwire.compiled import kernel
-from stepwire.errors import InvalidInputError
+from stepwire.errors import EnvironmentFailedError, InvalidInputError
+
+_CHECKED = 64  # copies of a batch
 
 
 class Table(Features):
@@ -39,6 +41,9 @@ class Table(Features):
         self._direct = inputs.size == 1 and bool(inputs.categorical[0])
         self.ever_allowed = np.zeros((self.size, actions), bool)
         """The actions that each state's masks have allowed. Other values were never learned."""
+        self.has_masks = False
+        self._checked = np.flatnonzero(inputs.bounded & ~inputs.categorical)
+        self._readings = self._strays = 0
 
     def encode(self, observations: Batch) -> Array:
         if self._direct:
@@ -49,6 +54,9 @@ class Table(Features):
     def observe(self, states: States, may_change: bool) -> None:
         if states.masks is not None:
             _allow(self.ever_allowed, self.of(states), states.masks)
+            self.has_masks = True
+        if may_change and len(self._checked):
+            self._check_bounds(self._inputs.numbers([x[:_CHECKED] for x in states.observations]))
 
     def known_masks(self, rows: Integers) -> Flags:
         """The masks seen in these rows; all actions where none was seen."""
@@ -57,6 +65,24 @@ class Table(Features):
 
     def arrays(self) -> dict[str, Array]:
         return {"ever_allowed": self.ever_allowed}
+
+    def loaded(self) -> None:
+        self.has_masks = bool(self.ever_allowed.any())
+
+    def _check_bounds(self, numbers: Array) -> None:
+        """A stray reading shares the row at the edge. Many would blur states together."""
+        inputs, at = self._inputs, self._checked
+        low, high, numbers = inputs.low[at], inputs.high[at], numbers[:, at]
+        slack = (high - low) / 10 * ~inputs.countable[at]
+        strays = np.argwhere((numbers < low - slack) | (numbers > high + slack))
+        self._readings, self._strays = self._readings + len(numbers), self._strays + len(strays)
+        if len(strays) and self._strays > max(10, self._readings / 100):
+            row, k = strays[0]
+            raise EnvironmentFailedError(
+                f"observations such as {numbers[row, k]:g} are past their declared bounds of "
+                f"{low[k]:g} to {high[k]:g}, so a table has no rows for them: correct the "
+                "observation space, or use --features tiles"
+            )
 
 
 @kernel

@@ -8,6 +8,7 @@ import numpy as np
 
 from agent_service.features.base import Features
 from agent_service.features.inputs import Inputs, infinite_observation
+from agent_service.features.outliers import Fences
 from agent_service.memory import check_fits
 from agent_service.step import States
 from stepwire.arrays import Array, Batch, Floats, Integers
@@ -18,11 +19,12 @@ _COARSEST, _FINEST = 2, 12  # tiles across a range
 _SLOT_BITS, _FEWEST_BITS = 12, 6
 _ROOMY = 1 << 23  # weights; with very many actions, tilings get fewer slots to stay near this
 _OUTGROWN = 1.5  # tiles are cut again when the range seen is this many times theirs
+_WIDEST_TRUSTED = 1e6  # wider bounds are often a guess, and what is seen is a safer range
 _MIXERS = np.array([0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F], np.uint32)
 
 
 class Tiles(Features):
-    """A number's range is what has been seen of it, and tiles are cut again as that grows.
+    """A number's range is what has been seen, outliers aside. Tiles are cut again as it grows.
 
     Cutting again loses the weights. With `trust_bounds`, for learners that cannot win them back
     from stored experience, a number that has sensible bounds takes those as its range.
@@ -44,10 +46,11 @@ class Tiles(Features):
         self._picks = np.array(picks, np.uint32).T.copy()
         self._across = _COARSEST * (_FINEST / _COARSEST) ** random.random((each, tilings))
         self._shifts = random.random((each, tilings))
-        known = inputs.bounded if trust_bounds else inputs.categorical
+        sensible = inputs.high / 2 - inputs.low / 2 < _WIDEST_TRUSTED / 2
+        known = inputs.categorical | (sensible & trust_bounds)
         self._seen = np.where(known, [inputs.low, inputs.high], [[np.inf], [-np.inf]])
         self._range = np.where(known, self._seen, 0.0)
-        self._watching = not known.all()
+        self._watched, self._watching, self._fences = ~known, not known.all(), Fences(inputs)
         self._cut()
 
     def encode(self, observations: Batch) -> Array:
@@ -57,7 +60,9 @@ class Tiles(Features):
     def observe(self, states: States, may_change: bool) -> None:
         if not self._watching:
             return
-        outgrown = _widen(self._seen, self._range, self._inputs.numbers(states.observations))
+        numbers, fences = self._inputs.numbers(states.observations), self._fences
+        spoiled = fences.add(numbers) and self._drop_outliers()
+        outgrown = _widen(self._seen, self._range, fences.limits, numbers) or spoiled
         if outgrown and not np.isfinite(self._seen).all():
             raise infinite_observation()
         if outgrown and may_change:
@@ -73,6 +78,13 @@ class Tiles(Features):
         if self._picks.max() >= self._inputs.size:
             raise ValueError("a tiling reads a number that the observation does not have")
         self._cut()
+
+    def _drop_outliers(self) -> bool:
+        """Forget those that came before there were fences, and say if tiles were cut for any."""
+        low, high = self._fences.limits
+        wild = ((self._seen < low) | (self._seen > high)) & self._watched
+        self._seen[wild] = self._fences.usual[wild]
+        return bool((wild & ((self._range < low) | (self._range > high))).any())
 
     def _cut(self) -> None:
         low, high = self._range[:, self._picks]
@@ -99,10 +111,11 @@ def _hash(numbers: Array, picks: Integers, scales: Floats, offsets: Floats, bits
 
 
 @kernel
-def _widen(seen: Floats, cut_for: Floats, numbers: Array) -> bool:
+def _widen(seen: Floats, cut_for: Floats, fences: Floats, numbers: Array) -> bool:
     outgrown = False
     for d in range(numbers.shape[1]):
         for i in range(len(numbers)):
-            seen[0, d], seen[1, d] = min(seen[0, d], numbers[i, d]), max(seen[1, d], numbers[i, d])
+            if fences[0, d] <= (x := numbers[i, d]) <= fences[1, d]:
+                seen[0, d], seen[1, d] = min(seen[0, d], x), max(seen[1, d], x)
         outgrown |= not seen[1, d] - seen[0, d] <= _OUTGROWN * (cut_for[1, d] - cut_for[0, d])
     return outgrown

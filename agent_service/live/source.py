@@ -12,12 +12,12 @@ import polars as pl
 from gymnasium import spaces
 
 from agent_service.crew import Opener, Share
+from agent_service.intervals import interval_of
 from agent_service.live import options as live
 from agent_service.live.ledger import Entries, Ledger
 from agent_service.logs.feed import Decisions, LoggedFeed, describe_decisions, for_logged_steps
 from agent_service.problem import Problem
 from agent_service.runs import Run
-from agent_service.scoring import interval_of
 from agent_service.settings import Goal, Settings
 from agent_service.sources import Source
 from stepwire.client.service import Options
