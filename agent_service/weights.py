@@ -60,7 +60,7 @@ def _credit(
         index, strength = feature(encoded, row, k)
         entry = (index * np.uint64(ledger.shape[1]) + np.uint64(action)) * np.uint64(3)
         ledger.flat[entry] += share * strength * error
-        ledger.flat[entry + np.uint64(1)] += share
+        ledger.flat[entry + np.uint64(1)] += share * (strength != 0)
 
 
 @inlined

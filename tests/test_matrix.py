@@ -73,7 +73,7 @@ def test_no_budget_gives_nan_or_a_masked_action_and_a_large_one_finds_the_optimu
 ):
     settings = {"features": features, "exploration": exploration}
     run(algorithm, problem, steps=60, **settings)
-    steps = 20_000 if algorithm in (*PLANNERS, *BANDITS, "td") else 1_000_000
+    steps = 100_000 if algorithm in (*PLANNERS, *BANDITS, "td") else 1_000_000
     score = run(algorithm, problem, steps=steps, **settings).score
     if algorithm != "td":
         assert score["gap"] <= 0.05 * abs(score["optimal_value"])

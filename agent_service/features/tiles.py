@@ -115,7 +115,8 @@ def _widen(seen: Floats, cut_for: Floats, fences: Floats, numbers: Array) -> boo
     outgrown = False
     for d in range(numbers.shape[1]):
         for i in range(len(numbers)):
-            if fences[0, d] <= (x := numbers[i, d]) <= fences[1, d]:
+            x = numbers[i, d]
+            if x >= fences[0, d] and x <= fences[1, d]:
                 seen[0, d], seen[1, d] = min(seen[0, d], x), max(seen[1, d], x)
         outgrown |= not seen[1, d] - seen[0, d] <= _OUTGROWN * (cut_for[1, d] - cut_for[0, d])
     return outgrown
