@@ -14,10 +14,11 @@ RUN pip install --quiet --no-deps .
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/stepwire /opt/stepwire
-ENV PATH=/opt/stepwire/bin:$PATH NUMBA_CACHE_DIR=/var/cache/stepwire PYTHONUNBUFFERED=1
+ENV PATH=/opt/stepwire/bin:$PATH NUMBA_CACHE_DIR=/var/cache/stepwire PYTHONUNBUFFERED=1 \
+    STEPWIRE_STATE_DIR=/state
 # A volume takes its owner from the mount point in the image.
 RUN useradd --uid 10001 --create-home stepwire \
-    && install --directory --owner stepwire /data /secrets /var/cache/stepwire
+    && install --directory --owner stepwire /data /secrets /state /var/cache/stepwire
 USER stepwire
 WORKDIR /data
 # Compile the kernels now, so that containers start warm.

@@ -29,7 +29,7 @@ services:
     <<: *service
     command: [serve, --listen, "0.0.0.0:50051", --metrics, "0.0.0.0:9100"]
     ports: ["127.0.0.1:${STEPWIRE_PORT:-}:50051"]
-    volumes: ["secrets:/secrets"]
+    volumes: ["secrets:/secrets", "state:/state"]
     healthcheck:
       <<: *health
       test: [CMD, python, -m, stepwire.health, "127.0.0.1:50051"]
@@ -59,3 +59,4 @@ services:
 volumes:
   runs:
   secrets:
+  state:

@@ -5,7 +5,7 @@ import sys
 
 from env_service.server import Server
 
-server = Server(listen="127.0.0.1:0", dm_env_rpc=False)
+server = Server(listen="127.0.0.1:0", private=True)
 print(server.address, flush=True)
 os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # environments may print
 sys.stdin.read()

@@ -68,7 +68,7 @@ class Dialer:
     ) -> None:
         kind, status = first.WhichOneof("request") or "list", pb.Status()
         try:
-            for response in self._responses(kind, chain([first], call)):
+            for response in self._responses(kind, first, call):
                 answers.put(pb.OfferRequest(**{kind: response}))
         except StepwireError as error:
             status = pb.Status(code=code_of(error), message=str(error))
@@ -80,7 +80,8 @@ class Dialer:
         with suppress(grpc.RpcError):
             next(call, None)  # a call that is dropped is cancelled, even with answers unsent
 
-    def _responses(self, kind: str, calls: Iterator[pb.OfferResponse]) -> Iterator[Any]:
+    def _responses(self, kind: str, first: pb.OfferResponse, call: Any) -> Iterator[Any]:
         if kind == "session":
-            return self._service.converse(each.session for each in calls)
-        return self._service.call(kind, getattr(next(calls), kind))
+            requests = (each.session for each in chain([first], call))
+            return self._service.converse(requests, call.is_active)
+        return self._service.call(kind, getattr(first, kind))

@@ -7,5 +7,8 @@ from stepwire.process import log
 def environment_failure(name: str, doing: str, error: BaseException) -> EnvironmentFailedError:
     """The client gets one sentence. The traceback goes to the service's own log."""
     log.error("%s failed while %s", name, doing, exc_info=error)
-    cause = str(error) if isinstance(error, StepwireError) else f"{type(error).__name__}: {error}"
-    return EnvironmentFailedError(f"{name} failed while {doing}: {cause}")
+    return EnvironmentFailedError(f"{name} failed while {doing}: {cause_of(error)}")
+
+
+def cause_of(error: BaseException) -> str:
+    return str(error) if isinstance(error, StepwireError) else f"{type(error).__name__}: {error}"

@@ -12,20 +12,24 @@ _WORTH_A_THREAD = 16384  # copies; fewer are stepped sooner than another core ca
 
 
 class LocalTransport:
-    """It makes a service of its own, unless it is given one."""
+    """It makes a service of its own, unless it is given one.
+
+    Where it acts for a remote client, `is_connected` says whether that one is still there.
+    """
 
     lease_seconds = 0.0
 
-    def __init__(self, service: Service | None = None) -> None:
-        self._service = service or Service({})
+    def __init__(
+        self, service: Service | None = None, is_connected: Callable[[], bool] = lambda: True
+    ) -> None:
+        self._service, self._is_connected = service or Service({}), is_connected
         self.call = self._service.call
         keep_large_buffers()
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="environment")
 
     def link(self, session_id: str, copies: int) -> "LocalLink":
-        return LocalLink(
-            self._service, session_id, self._worker if copies >= _WORTH_A_THREAD else None
-        )
+        worker = self._worker if copies >= _WORTH_A_THREAD else None
+        return LocalLink(self._service, session_id, worker, self._is_connected)
 
     def close(self) -> None:
         self._worker.shutdown()
@@ -33,11 +37,15 @@ class LocalTransport:
 
 class LocalLink:
     def __init__(
-        self, service: Service, session_id: str, worker: ThreadPoolExecutor | None
+        self,
+        service: Service,
+        session_id: str,
+        worker: ThreadPoolExecutor | None,
+        is_connected: Callable[[], bool],
     ) -> None:
         self._session_id, self._worker = session_id, worker
         self._requests: deque[pb.SessionRequest] = deque()
-        self._responses = service.converse(iter(self._requests.popleft, None))
+        self._responses = service.converse(iter(self._requests.popleft, None), is_connected)
         self._answer: Callable[[], pb.SessionResponse] = self._responses.__next__
 
     def send(self, request: pb.SessionRequest) -> None:

@@ -9,6 +9,12 @@ from env_service.service import Service
 
 def collect(service: Service) -> Iterator[Metric]:
     yield GaugeMetricFamily("stepwire_sessions", "Sessions that are open.", len(service.sessions))
+    failed = GaugeMetricFamily(
+        "stepwire_stop_failed", "1 while a device's stop() is failing.", labels=["environment"]
+    )
+    for environment, guard in service.guards.copy().items():
+        failed.add_metric([environment], bool(guard.failure))
+    yield failed
     for name, text, counts in (
         ("steps", "Steps run, over all copies.", service.steps),
         ("failures", "Sessions that ended because the environment failed.", service.failures),

@@ -1,5 +1,8 @@
 """The environment service on a port, or dialling out."""
 
+import logging
+import os
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
@@ -13,6 +16,7 @@ from env_service.service import Service
 from env_service.servicer import Servicer
 from env_service.sessions import MAX_SESSIONS
 from stepwire import process
+from stepwire.errors import EnvironmentFailedError
 from stepwire.listener import Listener
 from stepwire.process import log
 from stepwire.security import Security
@@ -23,7 +27,10 @@ DEFAULT_ADDRESS = "127.0.0.1:50051"
 
 
 class Server:
-    """A service that runs in background threads until it is stopped. See `serve`."""
+    """A service that runs in background threads until it is stopped. See `serve`.
+
+    A `private` one has a single client, which started it, and so no operator and no dm_env_rpc.
+    """
 
     def __init__(
         self,
@@ -32,17 +39,20 @@ class Server:
         max_sessions: int = MAX_SESSIONS,
         security: Security | None = None,
         *,
-        dm_env_rpc: bool = True,
+        dial: str | None = None,
+        private: bool = False,
     ) -> None:
         self.service = Service(environments or {}, max_sessions)
         # A session's new stream may come before its old one dies.
         self._listener = listener = Listener(listen, 2 * max_sessions, security)
         self.address = listener.address
+        if not private:
+            self.service.addresses = [self.address, *filter(None, [dial])]
         add_EnvironmentServiceServicer_to_server(
             Servicer(self.service, listener.streams), listener.grpc
         )
         names = [pb.DESCRIPTOR.services_by_name["EnvironmentService"].full_name]
-        if dm_env_rpc and find_spec("dm_env_rpc"):
+        if not private and find_spec("dm_env_rpc"):
             from env_service.dm.servicer import add_to
 
             names.append(add_to(listener, self.service))
@@ -52,6 +62,10 @@ class Server:
         self.service.stop_devices()
         self._listener.stop()
         self.service.close()
+
+    def is_stuck(self) -> bool:
+        """After `stop`: whether some call into an environment has still not returned."""
+        return not self._listener.join(1.0)
 
     def __enter__(self) -> Self:
         return self
@@ -76,22 +90,39 @@ def serve(
     `metrics` is a HOST:PORT for Prometheus.
     """
     process.run_as_service()
+    server = service = None
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         if listen or not dial:
-            server = Server(environments, listen or DEFAULT_ADDRESS, max_sessions, security)
+            address = listen or DEFAULT_ADDRESS
+            server = Server(environments, address, max_sessions, security, dial=dial)
             service = stack.enter_context(server).service
             log.info("listening on %s", server.address)
         else:
-            service = Service(environments or {}, max_sessions)
+            service = Service(environments or {}, max_sessions, [dial])
             stack.callback(service.close)
         if metrics:
             stack.callback(_serve_metrics(service, metrics, security))
+        run: Callable[[], object] = threading.Event().wait
         if dial:
             dialer = Dialer(service, dial, security)
             stack.callback(dialer.stop)
             log.info("dialling %s", dial)
-            dialer.run()
-        threading.Event().wait()
+            run = dialer.run
+        stack.callback(service.stop_devices)  # before anything else is shut down
+        run()
+    guards = service.guards.values() if service else ()
+    failure = "; ".join(
+        f"{it.name} may be moving: {it.failure or 'stop() has not returned'}"
+        for it in guards
+        if it.moving
+    )
+    if server and server.is_stuck():  # Python would wait for that thread for ever
+        log.error(failure or "exiting, though a call into an environment has not returned")
+        logging.shutdown()
+        sys.stdout.flush()
+        os._exit(1 if failure else 0)
+    if failure:
+        raise EnvironmentFailedError(failure)
 
 
 def _serve_metrics(service: Service, address: str, security: Security | None) -> Callable[[], None]:

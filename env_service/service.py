@@ -1,18 +1,20 @@
 """The calls of environment.proto, apart from how their messages travel."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, get_args
 
 from env_service.adapters.factories import Factory
-from env_service.device import Orders
+from env_service.device import Clock, Guard
 from env_service.failures import environment_failure
 from env_service.registry import Registry
 from env_service.session import Session
 from env_service.sessions import MAX_SESSIONS, Sessions
+from env_service.stop_record import StopRecord
 from env_service.world import World
+from stepwire.description import Description
 from stepwire.errors import EnvironmentFailedError, NotReadyError, StepwireError
 from stepwire.files import File
 from stepwire.v1 import environment_pb2 as pb
@@ -21,18 +23,27 @@ from stepwire.wire.descriptions import encode_description
 from stepwire.wire.spaces import encode_space
 from stepwire.wire.values import decode_map, encode_value
 
+_SHUTDOWN_SECONDS = 3.0  # for every device's stop() to succeed
+
 
 class Service:
-    """Failures are raised as `StepwireError`."""
+    """Failures are raised as `StepwireError`. An operator's stop is kept under `addresses`."""
 
-    def __init__(self, custom: Mapping[str, Factory], max_sessions: int = MAX_SESSIONS) -> None:
+    def __init__(
+        self,
+        custom: Mapping[str, Factory],
+        max_sessions: int = MAX_SESSIONS,
+        addresses: Sequence[str] = (),
+    ) -> None:
         self.sessions = Sessions(max_sessions)
-        self.registry = Registry(custom, self.sessions.check_free)
+        self.registry = Registry(custom, self._check_free)
         self.steps, self.failures = Counter[str](), Counter[str]()
-        self._orders = {name: Orders() for name in custom}
+        self.guards: dict[str, Guard] = {}
+        self.addresses, self._clock = addresses, Clock()
+        self._stopped_by: float | None = None
 
     def call(self, kind: str, request: Any) -> Iterator[Any]:
-        """The responses to a list, describe, model or operate request."""
+        """The responses to a request of any kind but a session's."""
         answer = getattr(self, kind)(request)
         return answer if kind == "model" else iter([answer])
 
@@ -65,30 +76,40 @@ class Service:
         return encode_model(self._world(request.environment).model())
 
     def operate(self, request: pb.OperateRequest) -> pb.OperateResponse:
-        orders = self._orders.get(request.name) or Orders()
-        holder = orders.holder
-        description = (holder or self._world(pb.Choice(name=request.name))).description
-        if not description.device:
-            raise NotReadyError(f"{request.name} is not a device, so it takes no orders")
-        if request.control == pb.CONTROL_OVERRIDDEN:
-            orders.give(override=read_batch(request.action, description.actions, 1, bounded=True))
-        elif request.control in (pb.CONTROL_STOPPED, pb.CONTROL_RELEASED):
-            orders.give(stopped=request.control == pb.CONTROL_STOPPED)
-        control = pb.CONTROL_OVERRIDDEN if orders.override else pb.CONTROL_RELEASED
+        name, failure = request.name, ""
+        guard = self.guards.get(name)
+        if not (guard := guard or self._guard(name, self._world(pb.Choice(name=name)).description)):
+            raise NotReadyError(f"{name} is not a device, so it takes no orders")
+        if request.control == pb.CONTROL_STOPPED:
+            failure = guard.stop()
+        elif request.control == pb.CONTROL_RELEASED:
+            guard.release()
+        elif request.control == pb.CONTROL_OVERRIDDEN:
+            layout = guard.description.actions
+            guard.set_override(read_batch(request.action, layout, 1, bounded=True))
+        control = pb.CONTROL_OVERRIDDEN if guard.override else pb.CONTROL_RELEASED
         return pb.OperateResponse(
-            control=pb.CONTROL_STOPPED if orders.stopped else control,
-            in_use=holder is not None,
-            moving=holder is not None and holder.moving,
-            action_space=encode_space(description.action_space),
+            control=pb.CONTROL_STOPPED if guard.latched else control,
+            in_use=guard.in_use,
+            moving=guard.moving,
+            action_space=encode_space(guard.description.action_space),
+            failure=failure or guard.failure,
         )
 
-    def converse(self, requests: Iterator[pb.SessionRequest]) -> Generator[pb.SessionResponse]:
+    def heartbeat(self, request: pb.HeartbeatRequest) -> pb.HeartbeatResponse:
+        if guard := self.sessions.get(request.session_id).guard:
+            guard.heartbeat()
+        return pb.HeartbeatResponse()
+
+    def converse(
+        self, requests: Iterator[pb.SessionRequest], is_connected: Callable[[], bool] = lambda: True
+    ) -> Generator[pb.SessionResponse]:
         """Answer one stream's requests."""
         first = next(requests, None)
         if first is None:
             return
         create = partial(self._create, first) if first.HasField("open") else None
-        with self.sessions.attached(first.session_id, create) as session:
+        with self.sessions.attached(first.session_id, create, is_connected) as session:
             for request in chain([first], requests):
                 response = self._answer(session, request)
                 if session.closed:
@@ -99,12 +120,31 @@ class Service:
         yield response  # only now, so that a client who hears "closed" finds the place free
 
     def stop_devices(self) -> None:
-        for orders in self._orders.values():
-            orders.give(stopped=True)
+        """Stop them all at once, for good, and wait a little for them to come to rest."""
+        self.sessions.capacity = 0
+        self._stopped_by = self._stopped_by or self._clock.now() + _SHUTDOWN_SECONDS
+        guards = self.guards.copy().values()
+        for guard in guards:
+            guard.shut_down()
+        for guard in guards:
+            guard.await_rest(self._stopped_by)
 
     def close(self) -> None:
         self.stop_devices()  # first, since closing a session waits for its step
         self.sessions.close()
+
+    def _check_free(self, name: str) -> None:
+        self.sessions.check_free(name)
+        if guard := self.guards.get(name):
+            guard.check_free()
+
+    def _guard(self, name: str, description: Description) -> Guard | None:
+        if not description.device:
+            return None
+        if name not in self.guards:
+            record = StopRecord(name, self.addresses)
+            self.guards.setdefault(name, Guard(name, description, record, self._clock))
+        return self.guards[name]
 
     def _answer(self, session: Session, request: pb.SessionRequest) -> pb.SessionResponse:
         before = session.steps
@@ -120,7 +160,8 @@ class Service:
         if request.sequence != 1:
             raise NotReadyError(f"Open must have sequence 1, not {request.sequence}")
         choice = request.open.environment
-        return Session(self._world(choice), request.open, self._orders.get(choice.name) or Orders())
+        world = self._world(choice)
+        return Session(world, request.open, self._guard(choice.name, world.description))
 
     def _world(self, choice: pb.Choice) -> World:
         try:

@@ -30,6 +30,10 @@ class Servicer(EnvironmentServiceServicer):
     def Operate(self, request: pb.OperateRequest) -> pb.OperateResponse:
         return self._service.operate(request)
 
+    @answering
+    def Heartbeat(self, request: pb.HeartbeatRequest) -> pb.HeartbeatResponse:
+        return self._service.heartbeat(request)
+
     def GetModel(
         self, request: pb.GetModelRequest, context: grpc.ServicerContext
     ) -> Iterator[pb.GetModelResponse]:
@@ -40,4 +44,4 @@ class Servicer(EnvironmentServiceServicer):
         self, requests: Iterator[pb.SessionRequest], context: grpc.ServicerContext
     ) -> Iterator[pb.SessionResponse]:
         with as_status(context), self._streams:
-            yield from self._service.converse(requests)
+            yield from self._service.converse(requests, context.is_active)

@@ -6,12 +6,14 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from env_service.device import GuardedCopy, Orders
+from env_service.device import Client, Guard
 from env_service.failures import environment_failure
+from env_service.guarded import GuardedCopy
 from env_service.world import Copies, World
 from stepwire import limits
 from stepwire.arrays import Array
 from stepwire.errors import InvalidInputError, LimitError, NotFoundError, NotReadyError, unknown
+from stepwire.forbidden import refuse_masked
 from stepwire.process import log
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import encode_array, read_batch
@@ -23,7 +25,7 @@ from stepwire.wire.values import decode_map
 class Session:
     _copies: Copies
 
-    def __init__(self, world: World, request: pb.Open, orders: Orders) -> None:
+    def __init__(self, world: World, request: pb.Open, guard: Guard | None) -> None:
         self.name, self.description = request.environment.name, world.description
         _check_copies(self.name, world, request.copies)
         if not request.lease_seconds >= 0:
@@ -33,7 +35,9 @@ class Session:
             raise InvalidInputError(unknown("render mode", request.render_mode, modes))
         self.lease_seconds = min(request.lease_seconds, limits.LEASE_SECONDS)
         self.closed, self.steps = False, 0
-        self._world, self._count, self._orders = world, request.copies, orders
+        self._world, self._count, self.guard = world, request.copies, guard
+        self.streams: list[Callable[[], bool]] = []
+        """For each stream that is attached, whether it is still connected."""
         self._render_mode = request.render_mode
         self._started = False
         self._lock = threading.RLock()
@@ -99,6 +103,8 @@ class Session:
         if command == "step":
             layout = self.description.actions
             actions = read_batch(request.step.actions, layout, self._count, bounded=True)
+            if isinstance(self._copies, GuardedCopy):
+                refuse_masked(self.description, self._copies.masks, actions)
             self.steps += self._count
             return lambda: write_outcome(response.outcome, self._copies.step(actions))
         if not self._render_mode:
@@ -108,9 +114,15 @@ class Session:
 
     def _open(self, request: pb.Open, response: pb.SessionResponse) -> None:
         response.opened.CopyFrom(encode_description(self.description))
-        self._copies = self._world.open(self._count, request.with_info, request.render_mode)
-        if self.description.device:
-            self._copies = GuardedCopy(self._copies, self.description, self._orders)
+        shown = request.with_info, request.render_mode
+        if self.guard:
+            client = Client(self._is_connected, request.sends_heartbeats)
+            self._copies = GuardedCopy(self._world, self.guard, client, *shown)
+        else:
+            self._copies = self._world.open(self._count, *shown)
+
+    def _is_connected(self) -> bool:
+        return any(is_connected() for is_connected in self.streams.copy())
 
 
 def _write_frame(message: pb.Frame, frame: Array | str) -> None:

@@ -40,8 +40,9 @@ class Listener:
         self.security = (security or Security.from_environment()).for_listening(host)
         self.streams = StreamLimit(streams)
         keep_large_buffers()
+        self._threads = ThreadPoolExecutor(streams + _SPARE_THREADS, thread_name_prefix="call")
         self.grpc = grpc.server(
-            ThreadPoolExecutor(streams + _SPARE_THREADS, thread_name_prefix="call"),
+            self._threads,
             interceptors=[Gate(self.security)],
             options=list(SERVER_OPTIONS.items()),
             maximum_concurrent_rpcs=streams + _MOST_WAITING,
@@ -69,3 +70,10 @@ class Listener:
     def stop(self, grace: float | None = None) -> None:
         self._health.enter_graceful_shutdown()
         self.grpc.stop(grace).wait()
+
+    def join(self, timeout: float) -> bool:
+        """After `stop`: wait for the handlers to return, and say whether they all did."""
+        waiter = threading.Thread(target=self._threads.shutdown, daemon=True)
+        waiter.start()
+        waiter.join(timeout)
+        return not waiter.is_alive()

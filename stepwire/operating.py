@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from stepwire.client.service import Service
-from stepwire.errors import InvalidInputError
+from stepwire.errors import EnvironmentFailedError, InvalidInputError
 from stepwire.flags import JsonFlag, parse_value
 from stepwire.v1 import environment_pb2 as pb
 
@@ -26,7 +26,7 @@ def operate(
 
     Args:
         env: The device's name on its service.
-        order: Each lasts until the next.
+        order: A stop lasts until release, even across a restart; an override, until either.
         action: For override: the action, as JSON such as 2 or [0.5, 0].
         at: The device's service.
     """
@@ -35,9 +35,15 @@ def operate(
     with Service.connect(at) as service:
         state = device_state(service.operate(env, CONTROLS[order], action and parse_value(action)))
     doing = "moving" if state["moving"] else "at rest" if state["in_use"] else "not in use"
-    print(json.dumps(state) if as_json else f"{env} is {state['control']} and {doing}")
+    if as_json:
+        print(json.dumps(state))
+    if failure := state.get("failure"):
+        raise EnvironmentFailedError(f"{env} is {state['control']}, but not safely: {failure}")
+    if not as_json:
+        print(f"{env} is {state['control']} and {doing}")
 
 
 def device_state(response: pb.OperateResponse) -> dict[str, str | bool]:
     control = pb.Control.Name(response.control).removeprefix("CONTROL_").lower()
-    return {"control": control, "in_use": response.in_use, "moving": response.moving}
+    failure = {"failure": response.failure} if response.failure else {}
+    return {"control": control, "in_use": response.in_use, "moving": response.moving, **failure}

@@ -1,6 +1,7 @@
 """A device that writes down what it is told, and when."""
 
 import os
+import threading
 import time
 from pathlib import Path
 
@@ -44,6 +45,45 @@ class Motor(gymnasium.Env):
     def note(self, event):
         with Path(os.environ.get("MOTOR_LOG", "motor.log")).open("a") as log:
             print(time.monotonic(), event, file=log)
+
+
+class Faulty(Motor):
+    """Its step waits `pause` seconds. Once reset, its stop raises `raises` times, or `hangs`."""
+
+    def __init__(self, pause=0.0, raises=0, hangs=False, timeout=0.5):
+        super().__init__(timeout=timeout)
+        self.pause, self.raises, self.hangs = pause, raises, hangs
+
+    def step(self, action):
+        outcome = super().step(action)
+        time.sleep(self.pause)
+        return outcome
+
+    def stop(self):
+        time.sleep(600 * self.hangs)
+        if self.raises:
+            self.raises -= 1
+            raise OSError("serial write timed out")
+        super().stop()
+
+
+class Aborting(Motor):
+    """A stop ends the move in progress, and with it the episode."""
+
+    def step(self, action):
+        self.aborted = threading.Event()
+        return *super().step(action)[:2], self.aborted.wait(30), False, {}
+
+    def stop(self):
+        super().stop()
+        self.aborted.set()
+
+
+class Masked(Motor):
+    """Its mask forbids 3 and 5."""
+
+    def action_masks(self):
+        return [action not in (3, 5) for action in range(10)]
 
 
 def timeline():

@@ -10,7 +10,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from env_service import Server, device, service, session, sessions
+from env_service import Server, device, guarded, service, session, sessions
 from env_service.envs.finite import FiniteCopies, FiniteWorld
 from env_service.registry import BUILT_IN, Registry
 from stepwire.conformance.command import verdicts
@@ -99,8 +99,13 @@ def never_expire(command, self, *arguments, **keywords):
 
 
 def never_silent(command, self, *arguments, **keywords):
-    self._device = replace(self._device, command_timeout=1e3)
+    self._guard._timeout = 1e3
     return command(self, *arguments, **keywords)
+
+
+def share_the_device(patch, _):
+    for owner in sessions.Sessions, device.Guard:
+        patch.setattr(owner, "check_free", lambda *_: None)
 
 
 SEEDS = count()
@@ -115,7 +120,7 @@ BREAKAGES = {
     "model": on(FiniteWorld, "model", lambda f, self: replace(f(self), starts=f(self).starts * 2)),
     "opening": edit_description(discount=0.1),
     "too-many-copies": on(session, "_check_copies", lambda *_: None),
-    "exclusive": on(sessions.Sessions, "check_free", lambda *_: None),
+    "exclusive": share_the_device,
     "wrong-sequence": on(session.Session, "answer", renumber),
     "closing": on(session.Session, "_prepare", keep_closed_sessions),
     "lease": on(
@@ -137,8 +142,8 @@ BREAKAGES = {
     ),
     "time-limit": on(FiniteCopies, "step", lambda f, *a: replace(f(*a), endings=None)),
     "rendering": on(FiniteCopies, "render", lambda *_: np.zeros((4, 4), np.uint8)),
-    "expiry": on(device.GuardedCopy, "_command", never_expire),
-    "watchdog": on(device.GuardedCopy, "_command", never_silent),
+    "expiry": on(guarded.GuardedCopy, "_command", never_expire),
+    "watchdog": on(guarded.GuardedCopy, "_command", never_silent),
 }
 
 

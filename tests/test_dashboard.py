@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import agent_service
+import stepwire
 from agent_service import Agent
 from tests import motor
 from tests.processes import agent_process, serving, wait_until
@@ -155,6 +156,18 @@ def test_a_device_is_shown_and_its_button_stops_it(page):
             process.wait()
         with agent_process("--at", device.address) as process:
             assert "resume it yourself" in process.log()
+
+
+@pytest.mark.soak
+def test_a_devices_card_shows_that_its_stop_fails(page):
+    with (
+        serving("faulty=tests.motor:Faulty") as device,
+        agent_process("--at", device.address) as process,
+        stepwire.make("faulty", at=device.address, raises=10**6),
+    ):
+        page.goto(process.page)
+        button(page, "Stop the device").click()
+        expect(page.get_by_label("Device faulty")).to_contain_text("serial write timed out")
 
 
 def test_with_a_token_the_page_signs_in_once_by_its_link_or_by_the_token(page):

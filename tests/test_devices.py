@@ -1,10 +1,14 @@
 """Real devices: the watchdog, expiry, the operator, recordings and dialling in."""
 
+import queue
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import grpc
 import numpy as np
 import pytest
 
@@ -12,8 +16,18 @@ import agent_service
 import stepwire
 from agent_service.storage import StorageError
 from env_service import Server
+from stepwire.client.replicas import Place, Replicas
 from stepwire.client.service import Service
-from stepwire.errors import EnvironmentFailedError, InvalidInputError, LimitError, NotReadyError
+from stepwire.errors import (
+    DeadlineError,
+    EnvironmentFailedError,
+    InvalidInputError,
+    LimitError,
+    NotReadyError,
+)
+from stepwire.operating import operate
+from stepwire.v1 import environment_pb2 as pb
+from stepwire.v1.environment_pb2_grpc import EnvironmentServiceStub
 from tests import motor
 from tests.helpers import train
 from tests.motor import Motor, events, timeline
@@ -26,7 +40,35 @@ SLACK = 0.4  # seconds, for a busy machine
 
 @pytest.fixture
 def at(stepwire_serve):
-    return stepwire_serve({"motor": Motor})
+    return stepwire_serve(
+        {"motor": Motor, "faulty": motor.Faulty, "aborting": motor.Aborting, "masked": motor.Masked}
+    )
+
+
+@contextmanager
+def raw_session(at, name, **options):
+    """A client that sends no heartbeats, once reset. It gives its call, and a way to step."""
+    requests, numbers = queue.SimpleQueue(), iter(range(1, 99))
+
+    def send(**command):
+        requests.put(pb.SessionRequest(session_id="a" * 16, sequence=next(numbers), **command))
+
+    def step(action):
+        send(step={"actions": [{"type": pb.DATA_TYPE_UINT8, "data": bytes([action])}]})
+
+    with grpc.insecure_channel(at) as channel:
+        call = EnvironmentServiceStub(channel).Session(iter(requests.get, None))
+        entries = {key: {"number": value} for key, value in options.items()}
+        send(open={"environment": {"name": name, "options": {"entries": entries}}, "copies": 1})
+        send(reset={})
+        next(call), next(call)
+        yield call, step
+        requests.put(None)
+
+
+def control(at, name="motor", order=""):
+    with Service.connect(at) as operator:
+        return pb.Control.Name(operator.operate(name, order).control).removeprefix("CONTROL_")
 
 
 def steps_run():
@@ -173,6 +215,205 @@ def test_an_operators_stop_does_not_wait_for_a_slow_step(at):
         assert env.step(8)[4]["interrupted"]
         (stepped, _), (stopped, _), (again, _) = timeline()[1:]
         assert stopped - stepped < 0.9 < again - stepped
+
+
+def test_only_release_lifts_a_stop(at):
+    with stepwire.make("motor", at=at) as env, Service.connect(at) as operator:
+        env.reset()
+        operator.operate("motor", "stopped")
+        with pytest.raises(NotReadyError, match="only release"):
+            operator.operate("motor", "overridden", 1)
+        assert control(at) == "STOPPED" and env.step(1)[4]["interrupted"]
+    assert not steps_run()
+
+
+def test_a_stop_is_kept_by_name_and_address_and_a_shutdown_sets_none():
+    devices, address = {"motor": Motor, "other": Motor}, free_address()
+    for before, order in (
+        ("RELEASED", ""),
+        ("RELEASED", "stopped"),
+        ("STOPPED", ""),
+        ("STOPPED", "released"),
+        ("RELEASED", ""),
+    ):
+        with Server(devices, address), Server(devices, "127.0.0.1:0") as elsewhere:
+            assert control(address) == before
+            assert control(address, "other") == control(elsewhere.address) == "RELEASED"
+            control(address, order=order)
+
+
+@pytest.mark.soak
+def test_a_stop_outlasts_a_kill_even_if_the_device_then_only_dials():
+    dock = free_address()
+    with serving(motor.SERVED, "--dial", dock) as process:
+        control(process.address, order="stopped")
+    with serving(motor.SERVED, listen=process.address), Service.connect(process.address) as service:
+        assert service.open("motor", {}, 1).reset().endings.reasons == [4]
+    place = Place(await_device=dock)
+    with started("serve", motor.SERVED, "--dial", dock), Replicas(place) as replicas:
+        assert replicas.first().open("motor", {}, 1).reset().endings.reasons == [4]
+    assert not events()
+
+
+def test_where_a_stop_cannot_be_kept_a_device_starts_stopped(stepwire_serve, monkeypatch):
+    Path("file").touch()
+    monkeypatch.setenv("STEPWIRE_STATE_DIR", "file/state")
+    at = stepwire_serve({"motor": Motor})
+    assert (control(at), control(at, order="released")) == ("STOPPED", "RELEASED")
+
+
+def test_a_stop_that_may_not_outlast_a_restart_is_reported(at):
+    control(at)
+    Path(".state/stopped").rmdir()
+    Path(".state/stopped").touch()
+    with pytest.raises(EnvironmentFailedError, match="a stop cannot be kept"):
+        operate("motor", "stop", at=at)
+    assert control(at) == "STOPPED"
+
+
+@pytest.mark.parametrize("dials", [False, True])
+def test_a_slow_step_with_a_live_learner_is_not_silence(at, dials):
+    with ExitStack() as stack:
+        service = stack.enter_context(Service.connect(at))
+        if dials:
+            replicas = stack.enter_context(Replicas(Place(await_device=(dock := free_address()))))
+            stack.enter_context(started("serve", "faulty=tests.motor:Faulty", "--dial", dock))
+            service = replicas.first()
+        with service.open("faulty", {"pause": 1.0}, 1) as session:
+            session.reset()
+            session.send([np.array([1], np.uint8)])
+            assert not session.get().endings and events() == ["reset", "step 1"]
+
+
+def test_a_client_with_no_heartbeats_has_slow_steps_until_it_disconnects(at):
+    with raw_session(at, "faulty", pause=1.0, timeout=0.2) as (call, step):
+        step(1)
+        assert not next(call).outcome.HasField("endings")
+        step(2)
+        wait_until(lambda: "step 2" in events())
+    wait_until(lambda: "stop" in events())
+    assert events()[2:4] == ["step 2", "stop"]
+    assert timeline()[3][0] - timeline()[2][0] < 0.2 + SLACK
+    wait_until(lambda: "close" in events())
+
+
+@pytest.mark.parametrize("loss", ["timeout", "stall"])
+def test_it_stops_when_its_learner_is_lost_during_a_step(at, loss):
+    with Proxy(at) as proxy, Service.connect(proxy.address, patience=0) as service:
+        session = service.open(
+            "faulty", {"pause": 1.5}, 1, timeout=0.3 if loss == "timeout" else 60
+        )
+        session.reset()
+        session.send([np.array([1], np.uint8)])
+        wait_until(steps_run)
+        if loss == "timeout":
+            with pytest.raises(DeadlineError):
+                session.get()
+        else:
+            proxy.stall()
+        lost = time.monotonic()
+        wait_until(lambda: "stop" in events())
+        assert timeline()[2][0] - lost < 0.5 + SLACK
+        proxy.flow()
+        session.close()
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_step_that_never_returns_delays_neither_the_stop_nor_the_exit(fault):
+    flags = "--set", "pause=600", "--algorithm", "q-learning"
+    with (
+        serving("faulty=tests.motor:Faulty") as service,
+        started("train", "faulty", "--at", service.address, *flags) as learner,
+    ):
+        wait_until(steps_run)
+        time.sleep(1)
+        assert "stop" not in events()
+        strike(learner, fault)
+        struck = time.monotonic()
+        wait_until(lambda: "stop" in events())
+        assert timeline()[-1][0] - struck < 0.5 + SLACK
+        service.terminate()
+        assert service.wait(20) == 0
+
+
+def test_a_stop_that_raises_is_reported_and_retried(at):
+    with (
+        stepwire.make("faulty", at=at, raises=5, timeout=60.0) as env,
+        Service.connect(at) as operator,
+    ):
+        env.reset()
+        with pytest.raises(EnvironmentFailedError, match="OSError: serial write timed out"):
+            operate("faulty", "stop", at=at)
+        wait_until(lambda: not operator.operate("faulty").failure)
+        assert events() == ["reset", "stop"] and control(at, "faulty") == "STOPPED"
+        operate("faulty", "stop", at=at)
+        assert events() == ["reset", "stop", "stop"]
+
+
+@pytest.mark.soak
+def test_a_device_that_will_not_stop_is_kept_open_until_it_does(at):
+    stepwire.make("faulty", at=at, raises=30).close()
+    with pytest.raises(LimitError, match="serial write timed out"):
+        stepwire.make("faulty", at=at)
+    wait_until(lambda: Path("motor.log").read_text().split()[-3::2] == ["stop", "close"])
+
+
+@pytest.mark.soak
+def test_every_device_stops_whatever_another_does():
+    with (
+        serving("faulty=tests.motor:Faulty", motor.SERVED) as process,
+        Service.connect(process.address, patience=0) as service,
+    ):
+        service.open("faulty", {"hangs": True, "timeout": 60.0}, 1).reset()
+        service.open("motor", {"timeout": 60.0}, 1).reset()
+        process.terminate()
+        struck = time.monotonic()
+        assert process.wait(20) == 1
+        assert "faulty may be moving: stop() has not returned" in process.log()
+    assert next(when for when, what in timeline() if what == "stop") - struck < SLACK
+
+
+def test_no_automatic_reset_follows_an_operators_stop(at):
+    with stepwire.make("aborting", at=at) as env, ThreadPoolExecutor(1) as learner:
+        env.reset()
+        step = learner.submit(env.step, 1)
+        wait_until(steps_run)
+        control(at, "aborting", "stopped")
+        assert step.result()[4]["interrupted"]
+        assert events() == ["reset", "step 1", "stop", "stop"]
+
+
+def test_an_episode_that_ends_restarts_in_the_same_step(at):
+    with Service.connect(at) as service, service.open("motor", {"length": 1}, 1) as session:
+        session.reset()
+        session.send([np.array([4], np.uint8)])
+        outcome = session.get()
+        assert (outcome.observations[0][0], outcome.endings.observations[0][0]) == (0, 4)
+        assert events() == ["reset", "step 4", "reset"]
+
+
+def test_a_masked_action_is_refused_from_any_client(at):
+    with stepwire.make("masked", at=at) as env:
+        env.reset()
+        with pytest.raises(InvalidInputError, match="mask forbids the action 3"):
+            env.step(3)
+        env.step(1)
+    with raw_session(at, "masked") as (call, step):
+        step(5)
+        with pytest.raises(grpc.RpcError, match="mask forbids the action 5"):
+            next(call)
+        assert call.code() is grpc.StatusCode.INVALID_ARGUMENT
+    assert steps_run() == [1]
+
+
+def test_neither_clamping_nor_an_override_runs_a_masked_action(at):
+    with stepwire.make("masked", at=at, top=5) as env, Service.connect(at) as operator:
+        env.reset()
+        assert env.step(7)[4]["applied_action"] == 4
+        operator.operate("masked", "overridden", 3)
+        assert env.step(1)[4]["interrupted"]
+        assert events() == ["reset", "step 4", "stop"]
 
 
 def test_a_learner_waits_out_an_operators_stop_and_learns_nothing_from_it(at):

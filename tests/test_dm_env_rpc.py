@@ -1,7 +1,10 @@
 """dm_env_rpc's own compliance suite against our service, and our agent on its servers."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -12,6 +15,8 @@ from dm_env_rpc.v1.tensor_spec_utils import set_bounds
 from dm_env_rpc.v1.tensor_utils import pack_tensor, unpack_tensor
 
 import stepwire
+from env_service.dm.foreign import factory_at
+from stepwire.errors import EnvironmentFailedError
 from tests.helpers import train
 from tests.processes import serving
 
@@ -92,7 +97,12 @@ def test_its_client_walks_the_cliff(address):
 class Lane(dm_env_rpc_pb2_grpc.EnvironmentServicer):
     """A server that owes nothing to Stepwire: push right, from -1 to 1, until cell `length`."""
 
+    def __init__(self):
+        self.tokens, self.awake = set(), threading.Event()
+        self.awake.set()
+
     def Process(self, requests, context):  # noqa: N802
+        self.tokens.add(dict(context.invocation_metadata()).get("authorization"))
         specs = dm.ActionObservationSpecs()
         for table, uid, name, bounds in (
             (specs.actions, 7, "push", (-1, 1)),
@@ -103,6 +113,7 @@ class Lane(dm_env_rpc_pb2_grpc.EnvironmentServicer):
             set_bounds(table[uid], *bounds)
         cell = None
         for request in requests:
+            self.awake.wait()
             kind, answer = request.WhichOneof("payload"), {}
             if kind == "create_world":
                 length = unpack_tensor(request.create_world.settings["length"])
@@ -118,16 +129,68 @@ class Lane(dm_env_rpc_pb2_grpc.EnvironmentServicer):
             yield dm.EnvironmentResponse(**{kind: answer})
 
 
+@contextmanager
+def foreign_server(threads=64):
+    """A server with gRPC's default settings."""
+    lane = Lane()
+    lane.server = server = grpc.server(ThreadPoolExecutor(threads))
+    dm_env_rpc_pb2_grpc.add_EnvironmentServicer_to_server(lane, server)
+    lane.target = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}?length=6"
+    server.start()
+    try:
+        yield lane
+    finally:
+        lane.awake.set()
+        server.stop(None)
+
+
 @pytest.fixture
 def lane():
-    """A service of ours, in front of a server with gRPC's default settings."""
-    server = grpc.server(ThreadPoolExecutor(64))
-    dm_env_rpc_pb2_grpc.add_EnvironmentServicer_to_server(Lane(), server)
-    port = server.add_insecure_port("127.0.0.1:0")
-    server.start()
-    with serving(f"lane=dm_env_rpc://127.0.0.1:{port}?length=6") as service:
+    """A service of ours, in front of it."""
+    with foreign_server() as foreign, serving(f"lane=dm_env_rpc://{foreign.target}") as service:
         yield service.address
-    server.stop(None)
+
+
+@pytest.mark.parametrize(("more", "sent"), [("", None), ("&rpc.token_file=theirs", "Bearer abc")])
+def test_someone_elses_server_gets_only_a_token_meant_for_it(
+    stepwire_serve, monkeypatch, more, sent
+):
+    monkeypatch.setenv("STEPWIRE_TOKEN", "our-own-secret-token")
+    Path("theirs").write_text("abc\n")
+    with foreign_server() as foreign:
+        stepwire.make(
+            "lane", at=stepwire_serve({"lane": factory_at(foreign.target + more)})
+        ).close()
+    assert foreign.tokens == {sent}
+
+
+@pytest.mark.parametrize("fault", ["UNAVAILABLE|CANCELLED", "did not answer step within 0.5 s"])
+def test_a_server_that_dies_or_freezes_gives_a_prompt_error(stepwire_serve, fault):
+    with foreign_server() as foreign:
+        at = stepwire_serve({"lane": factory_at(foreign.target + "&rpc.timeout=0.5")})
+        with stepwire.make("lane", at=at) as env:
+            env.reset()
+            foreign.awake.clear() if "step" in fault else foreign.server.stop(None).wait()
+            with pytest.raises(EnvironmentFailedError, match=f"dm_env_rpc server at .*({fault})"):
+                env.step(1)
+
+
+def test_a_server_with_too_few_threads_gives_an_error_and_serves_on(stepwire_serve):
+    with foreign_server(threads=2) as foreign:
+        at = stepwire_serve({"lane": factory_at(foreign.target + "&rpc.timeout=0.5")})
+        with pytest.raises(EnvironmentFailedError, match="no thread for another copy"):
+            stepwire.make_vec("lane", 3, at=at)
+        stepwire.make_vec("lane", 2, at=at).close()
+
+
+@pytest.mark.soak
+def test_sigterm_ends_our_service_while_that_server_is_frozen():
+    with foreign_server() as foreign, serving(f"lane=dm_env_rpc://{foreign.target}") as service:
+        env = stepwire.make("lane", at=service.address)
+        foreign.awake.clear()
+        service.terminate()
+        assert service.wait(10) == 0
+        env.close()
 
 
 def test_our_agent_learns_on_someone_elses_server(lane):

@@ -1,8 +1,11 @@
 """The examples, run as their own comments say."""
 
 import os
+import pty
+import runpy
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -50,6 +53,20 @@ def test_the_rover_passes_the_check_and_runs_a_simulated_policy():
         assert "passed  rover: watchdog" in stepwire("check", at, "--yes").stdout
         score = agent_service.evaluate(simulated, env="rover", at=at, episodes=5)
     assert score["mean_return"] > 0  # a random policy earns about -160
+
+
+def test_the_rovers_stop_goes_out_during_a_slow_read(monkeypatch):
+    host, port = pty.openpty()
+    monkeypatch.setenv("ROVER_PORT", os.ttyname(port))
+    rover_class = runpy.run_path(ROOT / "examples" / "rover" / "rover.py")["Rover"]
+    with rover_class() as env, ThreadPoolExecutor(2) as threads:
+        reset = threads.submit(env.reset)
+        assert os.read(host, 99) == b"PLACE\n"
+        stop = threads.submit(env.stop)
+        assert os.read(host, 99) == b"STOP\n"
+        os.write(host, b"OK 01000100 0\nOK\n")
+        assert reset.result()[0].tolist() == [0, 1, 0, 0, 0, 1, 0, 0] and stop.result() is None
+    os.close(host), os.close(port)
 
 
 @soak

@@ -3,6 +3,7 @@
 import io
 import math
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
@@ -136,10 +137,10 @@ def routes(manager: Manager) -> APIRouter:
         at: Annotated[str, Body()],
         order: Annotated[Literal["stop", "release"], Body()],
     ) -> Any:
-        return [
-            device_state(service.operate(name, CONTROLS[order]))
-            for service in directory.replicas_at(at)
-        ]
+        services = directory.replicas_at(at)
+        with ThreadPoolExecutor(len(services) or 1) as pool:  # no stop waits for another device's
+            orders = [pool.submit(each.operate, name, CONTROLS[order]) for each in services]
+        return [device_state(each.result()) for each in orders]
 
     return router
 

@@ -52,7 +52,7 @@ class Servicer(dm_env_rpc_pb2_grpc.EnvironmentServicer):  # type: ignore[misc]
                 for request in requests:
                     kind = request.WhichOneof("payload") or "extension"
                     try:
-                        player, answer = self._answer(kind, getattr(request, kind), player)
+                        player, answer = self._answer(kind, getattr(request, kind), player, context)
                     except StepwireError as error:
                         kind = "error"
                         answer = status_pb2.Status(code=code_of(error), message=str(error))
@@ -61,7 +61,9 @@ class Servicer(dm_env_rpc_pb2_grpc.EnvironmentServicer):  # type: ignore[misc]
                 if player:
                     player.env.close()
 
-    def _answer(self, kind: str, request: Any, player: Player | None) -> tuple[Player | None, Any]:
+    def _answer(
+        self, kind: str, request: Any, player: Player | None, context: grpc.ServicerContext
+    ) -> tuple[Player | None, Any]:
         if kind in ("step", "reset") and not player:
             raise NotReadyError("join a world first")
         match kind:
@@ -75,7 +77,8 @@ class Servicer(dm_env_rpc_pb2_grpc.EnvironmentServicer):  # type: ignore[misc]
             case "join_world":
                 if player:
                     raise NotReadyError("leave the world that you have joined first")
-                player = Player(self._world(request), self._client(), _settings(request))
+                client = Client(LocalTransport(self._service, context.is_active))
+                player = Player(self._world(request), client, _settings(request))
                 return player, {"specs": player.specs}
             case "leave_world":
                 if player:
@@ -95,7 +98,7 @@ class Servicer(dm_env_rpc_pb2_grpc.EnvironmentServicer):  # type: ignore[misc]
         options = _settings(request)
         if not isinstance(name := options.pop("environment", None), str):
             raise InvalidInputError('the setting "environment" must name the environment')
-        with self._client() as client:
+        with Client(LocalTransport(self._service)) as client:
             for option in client.listings(name)[0].options:
                 if option.is_file and option.name in options:  # the text itself, never a path
                     options[option.name] = File(option.name, str(options[option.name]).encode())
@@ -110,9 +113,6 @@ class Servicer(dm_env_rpc_pb2_grpc.EnvironmentServicer):  # type: ignore[misc]
         if not (world := self._worlds.get(request.world_name)):
             raise NotFoundError(f"there is no world {request.world_name[:100]!r}")
         return world
-
-    def _client(self) -> Client:
-        return Client(LocalTransport(self._service))
 
 
 def _settings(request: Any) -> Info:

@@ -11,12 +11,13 @@ from stepwire.client.direct import DirectStream
 from stepwire.client.link import MendingLink
 from stepwire.v1.environment_pb2_grpc import EnvironmentServiceStub
 
-SECONDS = {"list": 10.0, "operate": 10.0, "describe": 300.0, "model": 300.0}
+SECONDS = {"list": 10.0, "operate": 10.0, "heartbeat": 10.0, "describe": 300.0, "model": 300.0}
 """Each call's deadline. Describing a large world means building it."""
 
 _METHODS = {
     "list": "ListEnvironments",
     "operate": "Operate",
+    "heartbeat": "Heartbeat",
     "describe": "DescribeEnvironment",
     "model": "GetModel",
 }

@@ -100,6 +100,7 @@ class Service:
             environment=_choice(name, options),
             copies=copies,
             lease_seconds=self._transport.lease_seconds,
+            sends_heartbeats=True,
             with_info=with_info,
             render_mode=render_mode,
         )

@@ -7,8 +7,10 @@ from contextlib import suppress
 from typing import Any, Self
 
 from stepwire.arrays import Array, Batch
+from stepwire.client.heartbeat import Heartbeat
 from stepwire.client.transport import Transport
 from stepwire.errors import EnvironmentFailedError, InvalidInputError, NotReadyError, StepwireError
+from stepwire.forbidden import refuse_masked
 from stepwire.lookup import Lookup
 from stepwire.outcome import Outcome
 from stepwire.v1 import environment_pb2 as pb
@@ -37,7 +39,9 @@ class Session:
 
     def __init__(self, transport: Transport, request: pb.Open, timeout: float) -> None:
         self.copies, self._timeout = request.copies, timeout
-        self._link = transport.link(secrets.token_urlsafe(16), request.copies)
+        session_id = secrets.token_urlsafe(16)
+        self._link = transport.link(session_id, request.copies)
+        self._heartbeat: Heartbeat | None = None
         self.sequence = 0
         """The number of the last request, by which late rewards name their step."""
         self._expiry: float | None = None
@@ -52,6 +56,8 @@ class Session:
             self.close()
             raise breach(error) from None
         self._heard(response.clock)
+        if device := self.description.device:
+            self._heartbeat = Heartbeat(transport, session_id, device.command_timeout)
         self._reader = OutcomeReader(self.description, self.copies)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Outcome:
@@ -68,6 +74,8 @@ class Session:
         """Start a step, with one action for each copy."""
         if self._outcome is None:
             raise NotReadyError("reset the environment before its first step")
+        if self.description.device:  # here, where the refusal does not cost the session
+            refuse_masked(self.description, self._outcome.masks, actions)
         request = pb.SessionRequest()
         write_batch(request.step.actions, actions)
         self._send(request)
@@ -119,6 +127,8 @@ class Session:
         request.sequence = self.sequence = self.sequence + 1
         if self._expiry is not None:
             request.expires_at = time.monotonic() + self._expiry
+        if self._heartbeat:
+            self._heartbeat.until = time.monotonic() + self._timeout
         self._link.send(request)
         self._in_flight = True
 
@@ -126,6 +136,8 @@ class Session:
         if self.closed:
             raise NotReadyError("the session is closed; open a new one")
         self._in_flight = False
+        if self._heartbeat:
+            self._heartbeat.until = time.monotonic() + timeout
         try:
             response = self._link.receive(timeout)
             if response.sequence != self.sequence or response.WhichOneof("result") != result:
@@ -136,6 +148,8 @@ class Session:
         except BaseException:
             self._abandon()
             raise
+        if self._heartbeat:
+            self._heartbeat.until = 0.0
         return response
 
     def _heard(self, clock: float) -> None:
@@ -156,4 +170,6 @@ class Session:
 
     def _abandon(self) -> None:
         self.closed = True
+        if self._heartbeat:
+            self._heartbeat.close()
         self._link.close()

@@ -22,7 +22,7 @@ class Transport(Protocol):
     lease_seconds: float
 
     def call(self, kind: str, request: Message) -> Iterator[Any]:
-        """The responses to a list, describe, model or operate request."""
+        """The responses to a list, describe, model, operate or heartbeat request."""
 
     def link(self, session_id: str, copies: int) -> Link: ...
     def close(self) -> None: ...

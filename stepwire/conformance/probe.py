@@ -109,9 +109,15 @@ class Probe:
         layout, step = self._subject.description.actions, pb.Step()
         masks = self.outcome.masks if self.outcome else None
         layout.space.seed(int(self._random.integers(1 << 30)))
-        rows = [None] * self.copies if masks is None else masks.astype(np.int8)
-        actions = [layout.split(layout.space.sample(mask)) for mask in rows]
-        write_batch(step.actions, layout.stack(actions))
+        if masks is None:
+            batch = layout.stack([layout.split(layout.space.sample()) for _ in range(self.copies)])
+        else:
+            counts = np.hstack([leaf.counts.ravel() for leaf in layout.leaves]).astype(int)
+            draws = np.hsplit(masks * self._random.uniform(1, 2, masks.shape), counts.cumsum()[:-1])
+            values = np.column_stack([draw.argmax(axis=1) for draw in draws])
+            parts = np.hsplit(values, np.cumsum([leaf.size for leaf in layout.leaves])[:-1])
+            batch = [x.astype(leaf.dtype) for x, leaf in zip(parts, layout.leaves, strict=True)]
+        write_batch(step.actions, batch)
         return step
 
     def close(self) -> None:

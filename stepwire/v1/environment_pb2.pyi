@@ -190,18 +190,30 @@ class SessionResponse(_message.Message):
     def __init__(self, sequence: _Optional[int] = ..., clock: _Optional[float] = ..., opened: _Optional[_Union[Description, _Mapping]] = ..., outcome: _Optional[_Union[Outcome, _Mapping]] = ..., closed: _Optional[_Union[Close, _Mapping]] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("environment", "copies", "lease_seconds", "with_info", "render_mode")
+    __slots__ = ("environment", "copies", "lease_seconds", "with_info", "render_mode", "sends_heartbeats")
     ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
     COPIES_FIELD_NUMBER: _ClassVar[int]
     LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     WITH_INFO_FIELD_NUMBER: _ClassVar[int]
     RENDER_MODE_FIELD_NUMBER: _ClassVar[int]
+    SENDS_HEARTBEATS_FIELD_NUMBER: _ClassVar[int]
     environment: Choice
     copies: int
     lease_seconds: float
     with_info: bool
     render_mode: str
-    def __init__(self, environment: _Optional[_Union[Choice, _Mapping]] = ..., copies: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., with_info: bool = ..., render_mode: _Optional[str] = ...) -> None: ...
+    sends_heartbeats: bool
+    def __init__(self, environment: _Optional[_Union[Choice, _Mapping]] = ..., copies: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., with_info: bool = ..., render_mode: _Optional[str] = ..., sends_heartbeats: bool = ...) -> None: ...
+
+class HeartbeatRequest(_message.Message):
+    __slots__ = ("session_id",)
+    SESSION_ID_FIELD_NUMBER: _ClassVar[int]
+    session_id: str
+    def __init__(self, session_id: _Optional[str] = ...) -> None: ...
+
+class HeartbeatResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class Reset(_message.Message):
     __slots__ = ("seed", "options")
@@ -310,46 +322,52 @@ class OperateRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., control: _Optional[_Union[Control, str]] = ..., action: _Optional[_Iterable[_Union[Array, _Mapping]]] = ...) -> None: ...
 
 class OperateResponse(_message.Message):
-    __slots__ = ("control", "in_use", "moving", "action_space")
+    __slots__ = ("control", "in_use", "moving", "action_space", "failure")
     CONTROL_FIELD_NUMBER: _ClassVar[int]
     IN_USE_FIELD_NUMBER: _ClassVar[int]
     MOVING_FIELD_NUMBER: _ClassVar[int]
     ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
     control: Control
     in_use: bool
     moving: bool
     action_space: Space
-    def __init__(self, control: _Optional[_Union[Control, str]] = ..., in_use: bool = ..., moving: bool = ..., action_space: _Optional[_Union[Space, _Mapping]] = ...) -> None: ...
+    failure: str
+    def __init__(self, control: _Optional[_Union[Control, str]] = ..., in_use: bool = ..., moving: bool = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., failure: _Optional[str] = ...) -> None: ...
 
 class OfferResponse(_message.Message):
-    __slots__ = ("list", "describe", "model", "session", "operate")
+    __slots__ = ("list", "describe", "model", "session", "operate", "heartbeat")
     LIST_FIELD_NUMBER: _ClassVar[int]
     DESCRIBE_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     OPERATE_FIELD_NUMBER: _ClassVar[int]
+    HEARTBEAT_FIELD_NUMBER: _ClassVar[int]
     list: ListEnvironmentsRequest
     describe: DescribeEnvironmentRequest
     model: GetModelRequest
     session: SessionRequest
     operate: OperateRequest
-    def __init__(self, list: _Optional[_Union[ListEnvironmentsRequest, _Mapping]] = ..., describe: _Optional[_Union[DescribeEnvironmentRequest, _Mapping]] = ..., model: _Optional[_Union[GetModelRequest, _Mapping]] = ..., session: _Optional[_Union[SessionRequest, _Mapping]] = ..., operate: _Optional[_Union[OperateRequest, _Mapping]] = ...) -> None: ...
+    heartbeat: HeartbeatRequest
+    def __init__(self, list: _Optional[_Union[ListEnvironmentsRequest, _Mapping]] = ..., describe: _Optional[_Union[DescribeEnvironmentRequest, _Mapping]] = ..., model: _Optional[_Union[GetModelRequest, _Mapping]] = ..., session: _Optional[_Union[SessionRequest, _Mapping]] = ..., operate: _Optional[_Union[OperateRequest, _Mapping]] = ..., heartbeat: _Optional[_Union[HeartbeatRequest, _Mapping]] = ...) -> None: ...
 
 class OfferRequest(_message.Message):
-    __slots__ = ("list", "describe", "model", "session", "operate", "status")
+    __slots__ = ("list", "describe", "model", "session", "operate", "status", "heartbeat")
     LIST_FIELD_NUMBER: _ClassVar[int]
     DESCRIBE_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     OPERATE_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
+    HEARTBEAT_FIELD_NUMBER: _ClassVar[int]
     list: ListEnvironmentsResponse
     describe: DescribeEnvironmentResponse
     model: GetModelResponse
     session: SessionResponse
     operate: OperateResponse
     status: Status
-    def __init__(self, list: _Optional[_Union[ListEnvironmentsResponse, _Mapping]] = ..., describe: _Optional[_Union[DescribeEnvironmentResponse, _Mapping]] = ..., model: _Optional[_Union[GetModelResponse, _Mapping]] = ..., session: _Optional[_Union[SessionResponse, _Mapping]] = ..., operate: _Optional[_Union[OperateResponse, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ...) -> None: ...
+    heartbeat: HeartbeatResponse
+    def __init__(self, list: _Optional[_Union[ListEnvironmentsResponse, _Mapping]] = ..., describe: _Optional[_Union[DescribeEnvironmentResponse, _Mapping]] = ..., model: _Optional[_Union[GetModelResponse, _Mapping]] = ..., session: _Optional[_Union[SessionResponse, _Mapping]] = ..., operate: _Optional[_Union[OperateResponse, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., heartbeat: _Optional[_Union[HeartbeatResponse, _Mapping]] = ...) -> None: ...
 
 class Status(_message.Message):
     __slots__ = ("code", "message")

@@ -62,6 +62,11 @@ class EnvironmentServiceStub(object):
                 request_serializer=stepwire_dot_v1_dot_environment__pb2.OperateRequest.SerializeToString,
                 response_deserializer=stepwire_dot_v1_dot_environment__pb2.OperateResponse.FromString,
                 _registered_method=True)
+        self.Heartbeat = channel.unary_unary(
+                '/stepwire.v1.EnvironmentService/Heartbeat',
+                request_serializer=stepwire_dot_v1_dot_environment__pb2.HeartbeatRequest.SerializeToString,
+                response_deserializer=stepwire_dot_v1_dot_environment__pb2.HeartbeatResponse.FromString,
+                _registered_method=True)
 
 
 class EnvironmentServiceServicer(object):
@@ -114,6 +119,7 @@ class EnvironmentServiceServicer(object):
 
         An error ends the stream. With these, nothing ran and the session lives on for its lease:
         INVALID_ARGUMENT     No command, or actions of the wrong number, type, length or range.
+        On a device, also an action that the last outcome's mask forbids.
         FAILED_PRECONDITION  A Step before the first Reset, a second Open, or a wrong `sequence`.
         With these there is no session:
         NOT_FOUND            `session_id` is unknown: its lease ran out, or the server restarted.
@@ -128,11 +134,22 @@ class EnvironmentServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Operate(self, request, context):
-        """Lets a person stop, override or release a device, whether or not a session holds it. An order
-        lasts until the next one, across sessions. A server with no devices need not implement this.
+        """Lets a person stop, override or release a device, whether or not a session holds it. Orders
+        outlast sessions. A stop lasts until RELEASED, even across a restart of the server.
+        A server with no devices need not implement this.
         NOT_FOUND            No environment has this name.
-        FAILED_PRECONDITION  It is not a device.
+        FAILED_PRECONDITION  It is not a device, or it is stopped and the order is OVERRIDDEN.
         INVALID_ARGUMENT     The action is not in its space.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Heartbeat(self, request, context):
+        """Tells a device that its client is still waiting for a Reset or a Step; see
+        `Open.sends_heartbeats`. Between commands it does nothing. A client ignores its failures.
+        A server need not implement this.
+        NOT_FOUND  `session_id` is unknown.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -165,6 +182,11 @@ def add_EnvironmentServiceServicer_to_server(servicer, server):
                     servicer.Operate,
                     request_deserializer=stepwire_dot_v1_dot_environment__pb2.OperateRequest.FromString,
                     response_serializer=stepwire_dot_v1_dot_environment__pb2.OperateResponse.SerializeToString,
+            ),
+            'Heartbeat': grpc.unary_unary_rpc_method_handler(
+                    servicer.Heartbeat,
+                    request_deserializer=stepwire_dot_v1_dot_environment__pb2.HeartbeatRequest.FromString,
+                    response_serializer=stepwire_dot_v1_dot_environment__pb2.HeartbeatResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -305,6 +327,33 @@ class EnvironmentService(object):
             '/stepwire.v1.EnvironmentService/Operate',
             stepwire_dot_v1_dot_environment__pb2.OperateRequest.SerializeToString,
             stepwire_dot_v1_dot_environment__pb2.OperateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Heartbeat(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stepwire.v1.EnvironmentService/Heartbeat',
+            stepwire_dot_v1_dot_environment__pb2.HeartbeatRequest.SerializeToString,
+            stepwire_dot_v1_dot_environment__pb2.HeartbeatResponse.FromString,
             options,
             channel_credentials,
             insecure,

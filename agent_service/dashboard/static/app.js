@@ -50,11 +50,16 @@ function watchDevices(signal) {
     const devices = await api("devices");
     if (drawn !== (drawn = JSON.stringify(devices))) fill(document.querySelector("#devices"), devices.map(card));
   }
-  function card({ name, at, control, in_use: inUse, moving }) {
-    const order = (what) => acting(async () => refresh(await api("devices", "POST", { name, at, order: what })));
+  function card({ name, at, control, in_use: inUse, moving, failure }) {
+    const order = (what) => acting(async () => {
+      const failed = (await api("devices", "POST", { name, at, order: what })).find((each) => each.failure);
+      await refresh();
+      if (failed) throw new Error(`${name}: ${failed.failure}`);
+    });
     return h("section", { class: "card row apart", "aria-label": `Device ${name}` },
       h("div", { class: "row" }, h("h2", {}, name), badge(control),
         h("span", { class: "soft" }, `a real device at ${at}: ${moving ? "moving" : inUse ? "at rest" : "not in use"}`)),
+      failure && h("p", { class: "error", role: "alert" }, `It may be moving: ${failure}`),
       h("div", { class: "row" },
         control !== "released" && h("button", { onclick: order("release") }, "Release"),
         h("button", { class: "danger", onclick: order("stop") }, "Stop the device")));
