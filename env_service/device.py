@@ -198,13 +198,13 @@ class Guard:
             self._in_command, self._deadline = self.state is State.RUNNING, now + self._timeout
             return self._in_command
 
-    def end_command(self, *, ends_episode: bool = False) -> bool:
-        """Whether it ran undisturbed. If not, it may have restarted the motors after a stop."""
+    def end_command(self, *, ran: bool, ends_episode: bool) -> bool:
+        """Whether it was undisturbed. If not, and it ran, it may have undone a stop."""
         with self._lock:
             if not self._client.sends_heartbeats:
                 self.heartbeat()
             self._in_command, undisturbed = False, self.state is State.RUNNING
-            if not undisturbed:
+            if ran and not undisturbed:
                 self._halt(Event.INTERRUPT, "a command outlasted its stop")
             elif ends_episode:
                 self._halt(Event.END, "its episode ended")

@@ -57,7 +57,8 @@ class GuardedCopy(Copies):
             self._next_tick = max(self._next_tick, now) + self._device.control_period
             outcome = run() if guard.state is State.RUNNING else None
             ended = bool(outcome and outcome.endings and self._device.manual_reset)
-            outcome = outcome if guard.end_command(ends_episode=ended) else None
+            if not guard.end_command(ran=outcome is not None, ends_episode=ended):
+                outcome = None
         outcome = outcome or self._description.interruption()
         self.masks = None if outcome.masks is None else outcome.masks.copy()
         return outcome
