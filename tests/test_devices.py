@@ -271,7 +271,7 @@ def test_a_stop_that_may_not_outlast_a_restart_is_reported(at):
     assert control(at) == "STOPPED"
 
 
-@pytest.mark.parametrize("dials", [False, True])
+@pytest.mark.parametrize("dials", [False, pytest.param(True, marks=pytest.mark.soak)])
 def test_a_slow_step_with_a_live_learner_is_not_silence(at, dials):
     with ExitStack() as stack:
         service = stack.enter_context(Service.connect(at))
@@ -391,6 +391,26 @@ def test_an_episode_that_ends_restarts_in_the_same_step(at):
         outcome = session.get()
         assert (outcome.observations[0][0], outcome.endings.observations[0][0]) == (0, 4)
         assert events() == ["reset", "step 4", "reset"]
+
+
+def test_the_state_that_an_episode_ended_on_can_be_drawn(stepwire_serve):
+    class Drawn(Motor):
+        def __init__(self, render_mode=None):
+            super().__init__(length=1)
+            self.metadata["render_modes"] = ["ansi"]
+
+        def render(self):
+            return f"age {self.age}"
+
+    at = stepwire_serve({"drawn": Drawn})
+    with (
+        Service.connect(at) as service,
+        service.open("drawn", {}, 1, render_mode="ansi") as session,
+    ):
+        session.reset()
+        session.send([np.array([4], np.uint8)])
+        session.get()
+        assert (session.render(final=True), session.render()) == ("age 1", "age 0")
 
 
 def test_a_masked_action_is_refused_from_any_client(at):

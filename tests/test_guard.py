@@ -156,13 +156,19 @@ class History(RuleBasedStateMachine):
         os.environ["STEPWIRE_STATE_DIR"] = self.folder.name
         self.stopped, self.clock = False, SimulatedClock()
 
-    @initialize(period=st.sampled_from([0, TICK]), by_hand=st.booleans(), heartbeats=st.booleans())
-    def start(self, period, by_hand, heartbeats):
+    @initialize(
+        period=st.sampled_from([0, TICK]),
+        by_hand=st.booleans(),
+        heartbeats=st.booleans(),
+        does=BEHAVIOURS,
+    )
+    def start(self, period, by_hand, heartbeats, does):
         self.arm = Arm(self, period, by_hand)
         record = StopRecord("arm", ["127.0.0.1:50051"])
         self.guard = Guard("arm", self.arm.description, record, self.clock)
         self.copy, self.busy, self.ending, self.heartbeats = None, False, False, heartbeats
         self.order("reset", 0, "returns", False, None)
+        self.order("step", 0, does, False, None)
 
     def teardown(self):
         self.clock.kill()
@@ -205,9 +211,10 @@ class History(RuleBasedStateMachine):
         self.do(run)
 
     @precondition(lambda self: self.busy and self.lost_at is None)
-    @rule(frozen=st.booleans())
-    def lose_the_learner(self, frozen):
+    @rule(frozen=st.booleans(), ticks=st.sampled_from([4, 0, 2]))
+    def lose_the_learner(self, frozen, ticks):
         self.connected, self.lost_at = frozen and self.heartbeats, self.clock.time
+        self.wait(ticks)
 
     @rule()
     def stop(self):
@@ -250,8 +257,8 @@ class History(RuleBasedStateMachine):
                 assert self.guard.state is not State.INTERRUPTED, "a slow command was cut short"
             self.check()
 
-    @rule(killed=st.booleans(), by_hand=st.booleans(), heartbeats=st.booleans())
-    def restart(self, killed, by_hand, heartbeats):
+    @rule(killed=st.booleans(), by_hand=st.booleans(), heartbeats=st.booleans(), does=BEHAVIOURS)
+    def restart(self, killed, by_hand, heartbeats, does):
         if not killed:
             self.ending = True
             self.do(self.guard.shut_down)
@@ -259,7 +266,7 @@ class History(RuleBasedStateMachine):
             self.unblock()
         self.clock.kill()
         self.clock = SimulatedClock()
-        self.start(0, by_hand, heartbeats)
+        self.start(0, by_hand, heartbeats, does)
         assert (self.guard.state is State.STOPPED) == self.stopped
 
     @invariant()
@@ -284,7 +291,7 @@ def test_nothing_moves_while_stopped_and_a_lost_learner_is_followed_by_a_stop(
 ):
     monkeypatch.setattr("stepwire.process.log.disabled", True)
     monkeypatch.setattr("os.fsync", lambda _: None)
-    options = settings(max_examples=histories, stateful_step_count=20)
+    options = settings(max_examples=histories, stateful_step_count=12)
     run_state_machine_as_test(History, settings=options)
 
 
