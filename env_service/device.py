@@ -24,7 +24,6 @@ STOP_SECONDS = 2.0
 """A `stop()` that has not returned by then has failed."""
 MOST_STOP_CALLS = 4
 """At once. Each one that hangs holds a thread."""
-_CLOSE_SECONDS = 1.5  # less than a client waits for its Close
 _WATCH_SECONDS, _POLL_SECONDS = 0.1, 0.001
 
 
@@ -181,7 +180,7 @@ class Guard:
     def close(self) -> None:
         """A device that will not stop is left open, for the watchdog to stop and then close."""
         self._halt(Event.END, "its session closed")
-        self.await_rest(self.clock.now() + _CLOSE_SECONDS)
+        self.await_rest(self.clock.now() + STOP_SECONDS)
         if not self._close_if_at_rest():
             self._abandoned = True
 
