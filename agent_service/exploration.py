@@ -6,7 +6,7 @@ import numpy as np
 
 from agent_service.action_values import ActionValues, largest, picked_row
 from agent_service.cores import half_of, is_scattered, on_both_cores
-from agent_service.schedules import Schedule
+from agent_service.schedules import Clock, Schedule
 from stepwire.arrays import Flags, Floats, Integers, index_type
 from stepwire.compiled import BLOCK, inlined, kernel
 from stepwire.lookup import Lookup, row_of
@@ -60,20 +60,20 @@ class Softmax(Exploration):
         return softmax(table, self.schedule.now())
 
 
-class RelativeSoftmax(Exploration):
-    """Its temperature is in units of a typical reward: the median size of the first few."""
+class RelativeSoftmax(Softmax):
+    """Cools from the largest of the first few rewards to a 200th of their median, so that the
+    rewards' unit makes no difference.
+    """
 
-    def __init__(self, schedule: Schedule, stream: Stream) -> None:
-        super().__init__(schedule, stream)
-        self._sizes, self._unit = np.empty(0), 1.0
+    def __init__(self, clock: Clock, stream: Stream) -> None:
+        super().__init__(Schedule(clock, 1.0, 1.0), stream)
+        self._sizes = np.empty(0)
 
     def observe(self, rewards: Lookup) -> None:
         if len(self._sizes) < _TYPICAL_OF and len(sizes := np.abs(rewards[rewards.array() != 0])):
-            self._sizes = np.append(self._sizes, sizes[:_TYPICAL_OF])
-            self._unit = float(np.median(self._sizes))
-
-    def chances(self, table: Floats) -> Floats:
-        return softmax(table, self._unit * self.schedule.now())
+            self._sizes = sizes = np.append(self._sizes, sizes[:_TYPICAL_OF])
+            ends = float(sizes.max()), float(np.median(sizes)) / 200
+            self.schedule = Schedule(self.schedule.clock, *ends, exponential=True)
 
 
 def softmax(table: Floats, temperature: float) -> Floats:

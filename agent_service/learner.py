@@ -113,7 +113,7 @@ class Learner:
             return EpsilonGreedy(self._schedule("epsilon"), stream)
         if settings.temperature:
             return Softmax(self._schedule("temperature"), stream)
-        return RelativeSoftmax(Schedule(self.clock, 1.0, 0.005, exponential=True), stream)
+        return RelativeSoftmax(self.clock, stream)
 
     def _schedule(self, name: str) -> Schedule:
         first, last = getattr(self._settings, name), getattr(self._settings, f"final_{name}")

@@ -20,7 +20,7 @@ class Schedule:
     def now(self) -> float:
         progress = self.clock.progress
         if self.exponential and self.first:
-            return self.first * max(self.last / self.first, 1e-4) ** progress
+            return self.first * (self.last / self.first or 1e-4) ** progress
         return self.first + (self.last - self.first) * progress
 
 
