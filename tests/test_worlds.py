@@ -1,6 +1,7 @@
-"""The adverts, the robot and the plane, against their definitions."""
+"""The adverts, the robot, the plane and tables of transitions, against their definitions."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ from scipy import stats
 
 from env_service.envs.plans import Plan
 from env_service.envs.robot import Robot, RobotOptions
+from stepwire.errors import InvalidInputError
 from tests import reference
-from tests.helpers import world
+from tests.helpers import map_file, world
 
 FORWARD, BACK, LEFT, RIGHT = range(4)
 
@@ -96,3 +98,33 @@ def test_the_plane_keeps_out_of_the_wall_and_pays_by_where_it_ends():
         rewards = np.take(plane.description.reward_levels, outcome.rewards[outcome.endings.copies])
         endings |= set(zip(cells, rewards, strict=True))
     assert endings == {((3, 2), 1), ((3, 1), -1)}
+
+
+def chain(*states, terminal=""):
+    rows = "".join(f"{a},go,{b},1,{terminal * (b == states[-1])}\n" for a, b in pairwise(states))
+    return world("mdp", table=map_file("state,action,next_state,reward,terminal\n" + rows, "t.csv"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("godo", "good"), ("god", "good"), ("goood", "good"), ("Giod", "good"), ("lwo", "low"),
+        ("very_good", "very good"), ("stat3", "state3"), ("s 3", "s3"), ("veryGodo", "veryGood"),
+    ],
+)  # fmt: skip
+def test_a_final_state_that_is_nearly_another_is_queried(typed, meant):
+    with pytest.raises(InvalidInputError, match=f"line 3: should '{typed}' be '{meant}'.*terminal"):
+        chain(meant, "worn", typed)
+    assert chain(meant, "worn", typed, terminal="true").description.state_names[-1] == typed
+
+
+@pytest.mark.parametrize(
+    "states",
+    [
+        [f"s{k}" for k in range(1, 11)], ["state 1", "state 11"], ["1", "-1"], ["a1", "b1"],
+        ["cell_1_11", "cell_11_1"], ["roomA", "roomB"], ["rooma", "roomb", "roomc"],
+        ["east", "west"], ["HT", "TH"], ["HH", "HHH", "HHHH"], ["_xo", "xo_"], ["hot", "not"],
+    ],
+)  # fmt: skip
+def test_names_in_a_series_are_not_queried(states):
+    assert sorted(chain(*states).description.state_names) == sorted(states)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from env_service.envs.finite import check_size
+from env_service.envs.spelling import Spelling
 from stepwire.errors import InvalidInputError, unknown
 from stepwire.files import File
 from stepwire.model import Model
@@ -76,6 +77,15 @@ def tabulate(
         )
 
     final = np.setdiff1d(successors, origins)
+    if len(unmarked := np.setdiff1d(final, successors[terminal])):
+        spelling = Spelling(states[state] for state in np.unique(origins))
+        for state in unmarked:
+            if meant := spelling.meant(states[state]):
+                raise error(
+                    f"should {states[state]!r} be {meant!r}? It has no rows, so it would end the "
+                    "episode; if it is meant to, give this row true in a column named terminal",
+                    int(lines[(successors == state).argmax()]),
+                )
     rows = pairs, successors, chances / totals, rewards, terminal | np.isin(successors, final)
     endings = np.broadcast_arrays(final * len(actions), final, 1.0, 0.0, True)
     joined = [np.concatenate(parts) for parts in zip(rows, endings, strict=True)]
