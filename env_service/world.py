@@ -1,13 +1,16 @@
 """What the service needs from an environment. Nothing here knows about the wire."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
+import numpy as np
 from pydantic import Field
 
-from stepwire.arrays import Array, Batch
+from stepwire.arrays import Array, Batch, Integers
 from stepwire.description import Description
 from stepwire.errors import NotReadyError
+from stepwire.masks import RESET_MASK, reset_mask
 from stepwire.outcome import Info, Outcome
 from stepwire.validation import Fields
 
@@ -26,7 +29,10 @@ class Copies(ABC):
 
     @abstractmethod
     def reset(self, seed: int | None, options: Info) -> Outcome:
-        """Start a new episode in every copy. With no seed, random streams carry on."""
+        """Start a new episode in every copy, or in those that the option `reset_mask` marks.
+
+        With no seed, random streams carry on.
+        """
 
     @abstractmethod
     def step(self, actions: Batch) -> Outcome:
@@ -49,6 +55,37 @@ class Copies(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the copies hold."""
+
+
+class RestartingCopies(Copies):
+    """Copies that restart one by one: when a reset marks them, or when their episodes end."""
+
+    def __init__(self, count: int, render_mode: str = "") -> None:
+        self.count, self.render_mode = count, render_mode
+        self._started = False
+        self._final_frame: Array | str | None = None
+
+    @abstractmethod
+    def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
+        """Start a new episode in these copies. Give every copy's observation, and their info."""
+
+    def reset(self, seed: int | None, options: Info) -> Outcome:
+        marked = reset_mask(options, self.count)
+        if not (self._started or marked.all()):
+            raise NotReadyError(f"the first reset must start every copy, so drop its {RESET_MASK}")
+        self._started = True
+        if marked[0]:
+            self._final_frame = None
+        own = {key: value for key, value in options.items() if key != RESET_MASK}
+        return self.restart(np.flatnonzero(marked).astype(np.uint32), seed, own)
+
+    def keep_final_frame(self, ended: Sequence[int] | Integers) -> None:
+        """Each step calls this with the copies that it ended, before it restarts them."""
+        if self.render_mode:
+            self._final_frame = self.render() if len(ended) and ended[0] == 0 else None
+
+    def render_final(self) -> Array | str:
+        return self.render() if self._final_frame is None else self._final_frame
 
 
 class World(ABC):

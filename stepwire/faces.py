@@ -11,7 +11,9 @@ from gymnasium.vector.utils import batch_space
 from stepwire.arrays import Array, Flags, highest
 from stepwire.client.lease import Lease
 from stepwire.client.service import Service
+from stepwire.description import Description
 from stepwire.errors import NotReadyError
+from stepwire.masks import observation_mask_leaves, reset_mask
 from stepwire.outcome import INTERRUPTED, MASK_KEY, TERMINATED, TRUNCATED, Endings, Info, Outcome
 
 
@@ -77,14 +79,14 @@ class ServedEnv(gymnasium.Env[Any, Any]):
         return observation, reward, bool(reason & TERMINATED), truncated, info
 
     def render(self) -> Any:
-        return self._lease.session.render() if self.render_mode else None
+        return self._lease.session.render(final=bool(self._restart)) if self.render_mode else None
 
     def close(self) -> None:
         self._release()
 
     def _view(self, view: Outcome | Endings) -> tuple[Any, Info]:
-        info = view.infos.get(0, {})
-        if view.masks is not None:
+        info = _as_given(view.infos.get(0, {}))
+        if view.masks is not None and _gains_masks(view, view.masks, self.description):
             info[MASK_KEY] = view.masks[0].astype(np.int8)
         return self.description.observations.unstack(view.observations)[0], info
 
@@ -106,7 +108,11 @@ class ServedVectorEnv(VectorEnv[Any, Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
-        return self._view(self._lease.reset(seed, options))
+        outcome = self._lease.reset(seed, options)
+        observations, infos = self._view(outcome)
+        if MASK_KEY in infos:
+            infos[f"_{MASK_KEY}"] &= reset_mask(options or {}, self.num_envs)
+        return observations, infos
 
     def step(self, actions: Any) -> tuple[Any, Array, Flags, Flags, Info]:
         outcome = self._lease.step(actions)
@@ -153,10 +159,30 @@ class ServedVectorEnv(VectorEnv[Any, Any, Any]):
         """The info of the copies that are `present`, or of all, as one dict of arrays."""
         infos: Info = {}
         for copy, info in sorted(view.infos.items()):
-            self._add_info(infos, info, copy)
-        if view.masks is not None:
+            self._add_info(infos, _as_given(info), copy)
+        if view.masks is not None and _gains_masks(view, view.masks, self.description):
             present = np.ones(self.num_envs, bool) if present is None else present
             masks = np.zeros((self.num_envs, view.masks.shape[1]), np.int8)
             masks[present] = view.masks
             infos |= {MASK_KEY: masks, f"_{MASK_KEY}": present}
         return infos
+
+
+def _gains_masks(view: Outcome | Endings, masks: Flags, description: Description) -> bool:
+    """Whether the masks say something that neither the info nor the observations do."""
+    if any(MASK_KEY in info for info in view.infos.values()):
+        return False
+    due = description.has_masks or not masks.all()
+    return due and not observation_mask_leaves(description.observations)
+
+
+def _as_given(info: Info) -> Info:
+    """The wire makes lists of tuples, but `Space.sample` takes a nested mask only as tuples."""
+    return info | {MASK_KEY: _tuples(info[MASK_KEY])} if MASK_KEY in info else info
+
+
+def _tuples(mask: Any) -> Any:
+    if isinstance(mask, dict):
+        return {key: _tuples(part) for key, part in mask.items()}
+    nested = isinstance(mask, list) and not all(map(np.isscalar, mask))
+    return tuple(map(_tuples, mask)) if nested else mask

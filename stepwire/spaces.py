@@ -66,7 +66,9 @@ class Leaf:
                 self.check_bounds(array)
                 array = array - self.low
         elif self.dtype.kind != "f" and array.dtype != self.dtype:
-            self.check_bounds(array)
+            with np.errstate(invalid="ignore"):
+                if (array.astype(self.dtype) != array).any():
+                    self.check_bounds(array)
         return array.astype(self.dtype, order="C", copy=False)
 
     def unpack(self, array: Array) -> Array:

@@ -129,3 +129,48 @@ def test_games_with_chance_secrets_or_one_player_run(name):
 def test_what_a_game_cannot_take_is_refused(name, options, error):
     with pytest.raises(error):
         world(f"game:{name}", **options)
+
+
+def random_games(at, name, count, **options):
+    """The last reward of each game."""
+    with stepwire.make(f"game:{name}", at=at, **options) as env:
+        env.action_space.seed(0)
+        for seed in range(count):
+            (_, info), over = env.reset(seed=seed), False
+            while not over:
+                _, reward, over, _, info = env.step(env.action_space.sample(info["action_mask"]))
+            yield reward
+
+
+@pytest.mark.parametrize("name", ["hearts", "oh_hell", "crazy_eights", "euchre", "dou_dizhu"])
+def test_the_best_return_wins(name):
+    copies, results = world(f"game:{name}", reward="outcome").open(1, False), set()
+    random = np.random.default_rng(0)
+    for seed in range(25):
+        outcome = copies.reset(seed, {})
+        state = copies.envs[0]._state
+        while not outcome.endings:
+            outcome = copies.step([random.choice(np.flatnonzero(outcome.masks[0]), 1)])
+        own, *others = state.returns()
+        assert outcome.rewards[0] == (-1 if own < max(others) else own > min(others))
+        results.add(outcome.rewards[0])
+    assert results >= {-1, 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "rewards"),
+    [
+        ("2048", {}, {0}),
+        ("2048", {"max_tile": 16}, {1}),
+        ("solitaire", {"depth_limit": 20}, {0}),
+        ("blackjack", {"reward": "outcome"}, {-1, 0, 1}),
+        ("lewis_signaling", {}, {0, 1}),
+    ],
+)
+def test_a_game_with_no_rival_is_won_by_its_own_goal(address, name, options, rewards):
+    count = 3 if len(rewards) == 1 else 60
+    assert set(random_games(address, name, count, **options)) == rewards
+
+
+def test_a_game_can_pay_its_own_points(address):
+    assert set(random_games(address, "tiny_hanabi", 100, reward="score")) == {0, 4, 8, 10}

@@ -61,3 +61,18 @@ def test_show_never_moves_a_device(stepwire_serve):
     before = events()
     assert "not moved for a picture" in command("show", "run", "--at", at).stderr
     assert events() == before
+
+
+def test_a_gridworlds_picture_shows_the_path_of_this_episode(address):
+    def marked():
+        """Whether the middle of each cell is in the walker's colour."""
+        return (env.render()[80, 80::160] == (0xE8, 0xA3, 0x3D)).all(axis=1).tolist()
+
+    Path("map.txt").write_text("S..G")
+    with stepwire.make("gridworld", at=address, render_mode="rgb_array", map="map.txt") as env:
+        env.reset(), env.step(3), env.step(3)
+        assert marked()[1:] == [True, True, False]
+        env.step(3)
+        assert marked()[1:] == [True, True, True]
+        env.reset()
+        assert marked() == [True, False, False, False]

@@ -199,3 +199,14 @@ def test_a_car_steers_senses_progresses_and_crashes():
 def test_a_broken_track_is_named(text, cause):
     with pytest.raises(InvalidInputError, match=re.escape(cause)):
         Track.read(File("track.csv", text.encode()))
+
+
+@pytest.mark.parametrize(("floor", "inside"), [(254, True), (205, False)])
+def test_starts_are_in_mapped_space_though_the_threshold_calls_grey_free(floor, inside):
+    pixels = np.full((200, 200), 205)
+    pixels[79:121, 79:121], pixels[80:120, 80:120] = 0, floor
+    pixels[79, 90:110] = floor  # a door
+    ros_map(pixels, "plan.pgm", free_thresh=0.25)
+    robots = world("robot", map="plan.yaml", telemetry=True).open(300, True)
+    poses = np.array([info["pose"] for info in robots.reset(0, {}).infos.values()])
+    assert (np.abs(poses[:, :2] - 5) < 1).all() == inside

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.classic_control.utils import maybe_parse_reset_bounds
 
-from env_service.world import Copies
+from env_service.world import RestartingCopies
 from stepwire.arrays import Array, Batch, Flags, Floats, Integers
 from stepwire.compiled import kernel
 from stepwire.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
@@ -17,12 +17,13 @@ _SPREAD = -0.05, 0.05
 _STARTS_AHEAD = 64
 
 
-class CartPoles(Copies):
+class CartPoles(RestartingCopies):
     """Its batch restarts a step late, from one random stream. Here each copy restarts at once, from
     a stream of its own, so that the steps are exactly those of separate environments.
     """
 
     def __init__(self, name: str, count: int, keywords: Info) -> None:
+        super().__init__(count)
         self._env: Any = gymnasium.make_vec(name, count, "vector_entry_point", **keywords)
         self._env.reset()
         # The session has checked the actions, and checking them again is a tenth of a step.
@@ -32,13 +33,14 @@ class CartPoles(Copies):
         self._used = np.full(count, _STARTS_AHEAD)
         self._spent = True
 
-    def reset(self, seed: int | None, options: Info) -> Outcome:
+    def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
-            self._randoms = [np.random.default_rng(seed + k) for k in range(len(self._used))]
-            self._used[:], self._spent = _STARTS_AHEAD, True
-        everyone = np.ones(len(self._used), bool)
-        seen = np.empty((len(everyone), 4), np.float32)
-        self._restart(seen, everyone, everyone, maybe_parse_reset_bounds(options, *_SPREAD))
+            for copy in copies.tolist():
+                self._randoms[copy] = np.random.default_rng(seed + copy)
+            self._used[copies], self._spent = _STARTS_AHEAD, True
+        marked = np.isin(np.arange(self.count), copies)
+        seen = self._env.state.T.astype(np.float32)
+        self._restart(seen, marked, marked, maybe_parse_reset_bounds(options, *_SPREAD))
         return Outcome([seen])
 
     def step(self, actions: Batch) -> Outcome:

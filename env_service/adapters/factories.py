@@ -4,7 +4,8 @@ import inspect
 import sys
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, get_origin, get_type_hints
 
@@ -15,12 +16,15 @@ from pydantic import create_model
 from env_service.adapters import cartpole, shards
 from env_service.adapters.declared import Declared
 from env_service.adapters.facts import single_facts, vector_facts
+from env_service.adapters.masking import check_maskable
+from env_service.adapters.probe import random_steps, shares_state
 from env_service.adapters.single import Env, SingleCopies
 from env_service.adapters.toy_text import read_table
 from env_service.adapters.vector import VectorCopies
 from env_service.world import Copies, TimeLimit, World
 from stepwire.description import Description
 from stepwire.errors import EnvironmentFailedError, InvalidInputError
+from stepwire.process import log
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.validation import Fields
 from stepwire.wire.values import encode_map
@@ -60,15 +64,21 @@ def options_of(factory: Factory) -> type[FactoryOptions]:
 
 
 class FactoryWorld(World):
-    """One environment is made to be described. It is then closed, and sessions make their own."""
+    """One environment is made to be described, and perhaps a second to see whether they share
+    state. They are then closed, and sessions make their own.
+    """
 
-    def __init__(self, factory: Factory, nominal_seconds: float, options: FactoryOptions) -> None:
+    def __init__(
+        self, factory: Factory, nominal_seconds: float, options: FactoryOptions, *,
+        independent: bool = False,
+    ) -> None:  # fmt: skip
         self._factory, self._keywords = factory, options.model_dump(exclude_unset=True)
         self._options = options
         parameters = inspect.signature(factory).parameters
         own_limit = "time_limit" in parameters
         self._time_limit = None if own_limit else self._keywords.pop("time_limit", None)
-        with closing(self._make()) as env:
+        with ExitStack() as stack:
+            env = stack.enter_context(closing(self._make()))
             declared = Declared.of(env)
             if isinstance(env, VectorEnv):
                 facts = vector_facts(env, declared)
@@ -76,33 +86,40 @@ class FactoryWorld(World):
                 facts = single_facts(env, declared)
             self.action_bounds = declared.clamp(facts["action_space"])
             modes = env.metadata.get("render_modes", ()) if "render_mode" in parameters else ()
-        self.description = Description(
-            **facts,
-            discount=declared.discount,
-            exclusive=declared.exclusive,
-            device=declared.timing(),
-            step_seconds=declared.step_seconds or declared.control_period or nominal_seconds,
-            render_modes=[mode for mode in ("rgb_array", "ansi") if mode in modes],
-        )
-        self.description.observations, self.description.actions  # noqa: B018 - refuse them now
+            self.description = it = Description(
+                **facts,
+                discount=declared.discount,
+                exclusive=declared.exclusive,
+                device=declared.timing(),
+                step_seconds=declared.step_seconds or declared.control_period or nominal_seconds,
+                render_modes=[mode for mode in ("rgb_array", "ansi") if mode in modes],
+                independent_copies=independent or _is_gymnasiums(factory),
+            )
+            it.observations, it.actions  # noqa: B018 - refuse them now
+            if it.has_masks:
+                check_maskable(it)
+            if not (it.exclusive or it.independent_copies or it.fixed_copies):
+                stack.pop_all()
+                if shares_state(env, self._make, it):
+                    log.info("copies of %s share state, so it is given one", env.unwrapped)
+                    self.description = replace(it, max_copies=1, exclusive=True)
+        # Its table is read now, since no spare can be made for that while a session holds it.
+        self._model = read_table(env) if it.has_model and self.description.exclusive else None
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
         make = partial(self._make, **{"render_mode": render_mode} if render_mode else {})
         if self.description.fixed_copies:
-            return VectorCopies(make(), self.description, with_info)
+            return VectorCopies(make(), self.description, with_info, render_mode)
         if render_mode or copies == 1:
-            return self._open_singles(make, copies, with_info)
+            return SingleCopies(make, copies, self.description, with_info, render_mode)
         return self._open_many(copies, with_info)
-
-    def _open_singles(self, make: Callable[[], Env], count: int, with_info: bool) -> Copies:
-        return SingleCopies(make, count, self.description, with_info)
 
     def _open_many(self, count: int, with_info: bool) -> Copies:
         spec = getattr(self._factory, "spec", None)
         if spec and spec.vector_entry_point == cartpole.ENTRY_POINT:
             limit = {"max_episode_steps": self.description.time_limit}
             return cartpole.CartPoles(spec.id, count, self._keywords | limit)
-        here = partial(self._open_singles, self._make, with_info=with_info)
+        here = partial(SingleCopies, self._make, description=self.description, with_info=with_info)
         if shards.CORES == 1 or not (name := _helper_name(self._factory)) or not self._is_slow:
             return here(count)
         options = encode_map(self._options.model_dump(exclude_unset=True))
@@ -113,19 +130,21 @@ class FactoryWorld(World):
     @cached_property
     def _is_slow(self) -> bool:
         """By a few steps of a spare copy. This decides only where copies run, never a result."""
-        layout, times = self.description.actions, []
-        with suppress(Exception), closing(self._open_singles(self._make, 1, False)) as spare:
-            outcome = spare.reset(None, {})
+        times = []
+        with suppress(Exception), closing(self._make()) as spare:
+            steps = random_steps(spare, self.description, 0)
+            next(steps)
             for _ in range(3):
-                mask = None if outcome.masks is None else outcome.masks[0].astype("i1")
-                action, start = layout.pack(layout.space.sample(mask)), time.thread_time()
-                outcome = spare.step(action)
+                start = time.thread_time()
+                next(steps)
                 times.append(time.thread_time() - start)
         return min(times, default=0) > _WORTH_A_HELPER
 
     def model(self) -> "Model":
         if not self.description.has_model:
             return super().model()
+        if self._model:
+            return self._model
         with closing(self._make()) as env:
             return read_table(env)
 
@@ -145,10 +164,15 @@ class FactoryWorld(World):
         return gymnasium.wrappers.TimeLimit(env, self._time_limit)
 
 
+def _is_gymnasiums(factory: Factory) -> bool:
+    spec = getattr(factory, "spec", None)
+    return bool(spec and str(spec.entry_point).startswith("gymnasium."))
+
+
 def _helper_name(factory: Factory) -> tuple[str, str] | None:
     """The name by which another process finds this environment, and what it must import."""
     if spec := getattr(factory, "spec", None):
-        return (f"gym:{spec.id}", "") if str(spec.entry_point).startswith("gymnasium.") else None
+        return (f"gym:{spec.id}", "") if _is_gymnasiums(factory) else None
     module, name = getattr(factory, "__module__", "__main__"), getattr(factory, "__name__", "")
     importable = module != "__main__" and getattr(sys.modules.get(module), name, None) is factory
     return (shards.NAME, f"{module}:{name}") if importable else None

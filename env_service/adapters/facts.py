@@ -3,14 +3,17 @@
 from typing import Any
 
 import gymnasium
-from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from env_service.adapters.declared import Declared
+from env_service.adapters.masking import MASK_METHOD
 from env_service.adapters.single import Env
 from env_service.adapters.toy_text import has_table
+from env_service.adapters.vector import mask_method
 from stepwire.errors import EnvironmentFailedError
+from stepwire.masks import observation_mask_leaves
 from stepwire.outcome import MASK_KEY
+from stepwire.spaces import Layout, Space
 
 MAX_COPIES = 4096
 
@@ -26,8 +29,8 @@ def single_facts(env: Env, declared: Declared) -> dict[str, Any]:
         "action_space": env.action_space,
         "time_limit": min(limits, default=0),
         "max_copies": 1 if declared.exclusive else MAX_COPIES,
-        "has_masks": isinstance(env.action_space, spaces.Discrete)
-        and (env.has_wrapper_attr("action_masks") or _shows_masks(env, declared)),
+        "has_masks": env.has_wrapper_attr(MASK_METHOD)
+        or _shows_masks(env, env.observation_space, declared),
         "has_model": has_table(env),
     }
 
@@ -39,16 +42,18 @@ def vector_facts(env: VectorEnv[Any, Any, Any], declared: Declared) -> dict[str,
         "time_limit": (env.spec and env.spec.max_episode_steps) or 0,
         "max_copies": env.num_envs,
         "fixed_copies": True,
-        "has_masks": isinstance(env.single_action_space, spaces.Discrete)
-        and _shows_masks(env, declared),
+        "has_masks": bool(mask_method(env))
+        or _shows_masks(env, env.single_observation_space, declared),
     }
 
 
-def _shows_masks(env: Env | VectorEnv[Any, Any, Any], declared: Declared) -> bool:
-    """Only a reset can tell, and one that is exclusive may be real, so that one is left alone."""
+def _shows_masks(env: Env | VectorEnv[Any, Any, Any], seen: Space, declared: Declared) -> bool:
+    """Only a reset shows its info, and one that is exclusive may be real, so it is left alone."""
+    if observation_mask_leaves(Layout(seen, "observation")):
+        return True
     if declared.exclusive:
         return False
     result = env.reset()
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise EnvironmentFailedError("reset must return (observation, info), as in Gymnasium")
-    return MASK_KEY in result[1]
+    return result[1].get(MASK_KEY) is not None

@@ -1,5 +1,6 @@
 """OpenSpiel's turn-based games, as `game:NAME`. The other players are part of the environment."""
 
+import math
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -33,8 +34,8 @@ class GameOptions(FactoryOptions):
     both sides, and whose info says whose turn it is."""
     simulations: Annotated[int, Field(ge=2, le=100_000)] = 100
     """The search's simulations for each move."""
-    reward: Literal["win", "outcome"] = "win"
-    """win: 1 for a win, else 0. outcome: a loss also costs 1."""
+    reward: Literal["win", "outcome", "score"] = "win"
+    """win: 1 for a win, else 0. outcome: a loss also costs 1. score: the game's own points."""
 
 
 @cache
@@ -82,7 +83,26 @@ def build(name: str, options: GameOptions) -> FactoryWorld:
 
     seconds = 1e-3 if options.opponent == "search" else 2e-5
     limit = options.model_dump(include={"time_limit"}, exclude_unset=True)
-    return FactoryWorld(factory, seconds, FactoryOptions(**limit))
+    return FactoryWorld(factory, seconds, FactoryOptions(**limit), independent=True)
+
+
+def result_of(state: Any, player: int) -> float:
+    """1 for a win, 0 for a draw and -1 for a loss, in a game that is over.
+
+    Among rivals the best return wins, whether partners or others share it, unless all do.
+    """
+    game, returns = state.get_game(), state.returns()
+    own, kind = returns[player], game.get_type()
+    if min(returns) < max(returns):
+        return 1.0 if own == max(returns) else -1.0
+    perfect = math.isclose(own, game.max_utility())
+    if len(returns) > 1 and kind.utility != pyspiel.GameType.Utility.IDENTICAL:
+        return float(perfect)  # some games of cooperation are listed as general-sum
+    if game.min_utility() < 0 < game.max_utility():
+        return float(np.sign(own))
+    if kind.short_name == "2048":  # it is won by a tile, whatever the score
+        perfect = max(state.observation_tensor(player)) >= game.get_parameters()["max_tile"]
+    return 1.0 if perfect else -1.0
 
 
 class Game(gymnasium.Env[Any, Any]):
@@ -114,14 +134,16 @@ class Game(gymnasium.Env[Any, Any]):
         raise InvalidInputError("this side never gets a turn")
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
-        result = -1.0
-        if legal := action in self._state.legal_actions():
-            self._state.apply_action(action)
+        state, scored = self._state, self._options.reward == "score"
+        result = self._game.min_utility() if scored else -1.0
+        if legal := action in state.legal_actions():
+            state.apply_action(action)
             self._let_others_move()
-            over = self._state.is_terminal()
-            result = np.sign(self._state.returns()[self._player]) if over else 0.0
+            result = 0.0
+            if state.is_terminal():
+                result = state.returns()[self._player] if scored else result_of(state, self._player)
         observation, info = self._view()
-        reward = result if self._options.reward == "outcome" else max(result, 0.0)
+        reward = max(result, 0.0) if self._options.reward == "win" else result
         if not legal:
             info["illegal"] = True
         return observation, reward, self._state.is_terminal() or not legal, False, info

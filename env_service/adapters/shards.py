@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from env_service.world import Copies
-from stepwire.arrays import Batch
+from env_service.world import Copies, RestartingCopies
+from stepwire.arrays import Batch, Flags, Integers
 from stepwire.description import Description
 from stepwire.errors import EnvironmentFailedError
+from stepwire.masks import RESET_MASK
 from stepwire.outcome import Endings, Info, Outcome
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import write_batch
@@ -67,12 +68,13 @@ class Helper:
         threading.Thread(target=self._process.wait, daemon=True).start()
 
 
-class ShardedCopies(Copies):
+class ShardedCopies(RestartingCopies):
     """Copy i is seeded the same wherever it runs, so sharing out changes no result."""
 
     def __init__(
         self, here: Callable[[int], Copies], target: str, request: pb.Open, description: Description
     ) -> None:
+        super().__init__(request.copies)
         with ExitStack() as stack:
             parts = 1
             while parts < min(CORES, request.copies) and _spare_helpers.acquire(blocking=False):
@@ -90,11 +92,13 @@ class ShardedCopies(Copies):
                 helper.receive()
             self._resources = stack.pop_all()
 
-    def reset(self, seed: int | None, options: Info) -> Outcome:
-        for helper, first in zip(self._helpers, self._edges[1:], strict=False):
+    def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
+        marked = np.split(np.isin(np.arange(self.count), copies), self._edges[1:-1])
+        ours, *shares = (options | {RESET_MASK: share} for share in marked)
+        for helper, first, share in zip(self._helpers, self._edges[1:], shares, strict=False):
             theirs = None if seed is None else (seed + first) % 2**64
-            helper.send(pb.SessionRequest(reset=pb.Reset(seed=theirs, options=encode_map(options))))
-        return self._join(self._own.reset(seed, options), stepped=False)
+            helper.send(pb.SessionRequest(reset=pb.Reset(seed=theirs, options=encode_map(share))))
+        return self._join(self._own.reset(seed, ours), stepped=False)
 
     def step(self, actions: Batch) -> Outcome:
         for helper, (first, last) in zip(self._helpers, pairwise(self._edges[1:]), strict=True):
@@ -121,11 +125,26 @@ def _views(placed: Sequence[tuple[int, Outcome | Endings]]) -> dict[str, Any]:
     columns = zip(*(each.observations for _, each in placed), strict=True)
     return {
         "observations": [np.concatenate(column) for column in columns],
-        "masks": _joined([each.masks for _, each in placed]),
+        "masks": _masks([each for _, each in placed]),
         "infos": {
             first + copy: info for first, each in placed for copy, info in each.infos.items()
         },
     }
+
+
+def _masks(views: Sequence[Outcome | Endings]) -> Flags | None:
+    """A process whose copies showed no mask allows them everything."""
+    widths = [view.masks.shape[1] for view in views if view.masks is not None]
+    if not widths:
+        return None
+    return np.concatenate(
+        [
+            np.ones((len(view.observations[0]), widths[0]), bool)
+            if view.masks is None
+            else view.masks
+            for view in views
+        ]
+    )
 
 
 def _joined(arrays: Sequence[Any]) -> Any:

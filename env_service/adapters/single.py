@@ -10,9 +10,10 @@ import gymnasium
 import numpy as np
 import psutil
 
-from env_service.world import Copies
+from env_service.adapters.masking import MASK_METHOD, MaskReader
+from env_service.world import RestartingCopies
 from stepwire import limits
-from stepwire.arrays import Array, Batch, Flags
+from stepwire.arrays import Array, Batch, Flags, Integers
 from stepwire.description import Description
 from stepwire.errors import InvalidInputError, LimitError
 from stepwire.outcome import (
@@ -35,28 +36,34 @@ class View(NamedTuple):
     info: Info | None
 
 
-class SingleCopies(Copies):
+class SingleCopies(RestartingCopies):
     def __init__(
         self,
         make: Callable[[], Env],
         count: int,
         description: Description,
         with_info: bool,
+        render_mode: str = "",
     ) -> None:
+        super().__init__(count, render_mode)
+        self._masks = MaskReader(description)
         self._description, self._with_info = description, with_info
         self._restarts = not description.device  # its guard decides when a device may be reset
         with ExitStack() as stack:
             self.envs = [stack.enter_context(env) for env in _within_memory(make, count)]
+            self._mask_methods = [_mask_method(env) for env in self.envs]
             self._open = stack.pop_all()
+        self._views: list[View] = []
 
-    def reset(self, seed: int | None, options: Info) -> Outcome:
-        views = []
-        for copy, env in enumerate(self.envs):
+    def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
+        views = {copy: view._replace(info=None) for copy, view in enumerate(self._views)}
+        for copy in copies.tolist():
             keywords: Info = {} if seed is None else {"seed": seed + copy}
             if options:
                 keywords["options"] = options
-            views.append(self._view(env, *env.reset(**keywords)))
-        observations, masks, infos = self._stack(views, range(len(views)))
+            views[copy] = self._view(copy, *self.envs[copy].reset(**keywords))
+        self._views = list(views.values())
+        observations, masks, infos = self._stack(self._views, range(self.count))
         return Outcome(observations, masks=masks, infos=infos)
 
     def step(self, actions: Batch) -> Outcome:
@@ -66,14 +73,17 @@ class SingleCopies(Copies):
             observation, reward, terminated, truncated, info = env.step(action)
             rewards.append(as_reward(reward))
             over = bool(terminated or truncated)
-            view = self._view(env, observation, info, copy=over or len(self.envs) > 1)
+            view = self._view(copy, observation, info, detach=over or self.count > 1)
+            if self.render_mode and self._restarts and copy == 0:
+                self.keep_final_frame([copy] if over else [])
             if over:
                 ended.append(copy)
                 reasons.append(TERMINATED * bool(terminated) | TRUNCATED * bool(truncated))
                 finals.append(view)
                 if self._restarts:
-                    view = self._view(env, *env.reset())
+                    view = self._view(copy, *env.reset())
             views.append(view)
+        self._views = views
         observations, masks, infos = self._stack(views, range(len(views)))
         outcome = Outcome(observations, np.array(rewards), masks, None, infos)
         if masks is not None and not self._restarts:
@@ -94,26 +104,27 @@ class SingleCopies(Copies):
     def close(self) -> None:
         self._open.close()
 
-    def _view(self, env: Env, observation: Any, info: Info, copy: bool = True) -> View:
-        mask = None
-        if self._description.has_masks:
-            shown = info.get(MASK_KEY)
-            if shown is None and env.has_wrapper_attr("action_masks"):
-                shown = env.get_wrapper_attr("action_masks")()
-            mask = np.ones(self._description.mask_width) if shown is None else np.array(shown)
+    def _view(self, copy: int, observation: Any, info: Info, detach: bool = True) -> View:
+        mask = info.get(MASK_KEY) if info else None
+        if mask is None and (method := self._mask_methods[copy]):
+            mask = method()
+        if mask is not None:
+            mask = self._masks.row(mask)
         kept = deepcopy(info) if self._with_info and info else None
-        return View(self._description.observations.split(observation, copy), mask, kept)
+        return View(self._description.observations.split(observation, detach), mask, kept)
 
     def _stack(
         self, views: list[View], copies: Sequence[int]
     ) -> tuple[Batch, Flags | None, dict[int, Info]]:
         observations = self._description.observations.stack([view.parts for view in views])
-        masks, infos = None, {}
-        if self._description.has_masks:
-            masks = as_masks([view.mask for view in views], len(views), self._description)
+        masks, infos = self._masks.stack([view.mask for view in views], observations), {}
         if self._with_info:
             infos = {copy: v.info for copy, v in zip(copies, views, strict=True) if v.info}
         return observations, masks, infos
+
+
+def _mask_method(env: Env) -> Callable[[], Any] | None:
+    return env.get_wrapper_attr(MASK_METHOD) if env.has_wrapper_attr(MASK_METHOD) else None
 
 
 def _within_memory(make: Callable[[], Env], count: int) -> Iterator[Env]:
@@ -142,10 +153,3 @@ def as_reward(reward: Any) -> float:
     if not math.isfinite(number):
         raise InvalidInputError(f"the reward is {'NaN' if math.isnan(number) else number}")
     return number
-
-
-def as_masks(masks: Any, rows: int, description: Description) -> Flags:
-    array = np.array(masks, bool)
-    if array.shape != (rows, description.mask_width):
-        raise InvalidInputError(f"an action mask must have {description.mask_width} elements")
-    return array

@@ -1,39 +1,66 @@
 """Copies that are one `gymnasium.vector.VectorEnv`, in any of its autoreset modes."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from env_service.adapters.single import as_frame, as_masks, as_reward
-from env_service.world import Copies
-from stepwire.arrays import Array, Batch, Flags
+from env_service.adapters.masking import MASK_METHOD, MaskReader
+from env_service.adapters.single import as_frame, as_reward
+from env_service.world import RestartingCopies
+from stepwire.arrays import Array, Batch, Integers
 from stepwire.description import Description
+from stepwire.errors import InvalidInputError
+from stepwire.masks import RESET_MASK
 from stepwire.outcome import INTERRUPTED, MASK_KEY, TERMINATED, TRUNCATED, Endings, Info, Outcome
 
 
-class VectorCopies(Copies):
+class VectorCopies(RestartingCopies):
     """In next-step mode, the step that only restarts a copy is reported as an interruption.
 
     Its action does not run, so nothing may be learned from it.
     """
 
     def __init__(
-        self, env: VectorEnv[Any, Any, Any], description: Description, with_info: bool
+        self,
+        env: VectorEnv[Any, Any, Any],
+        description: Description,
+        with_info: bool,
+        render_mode: str,
     ) -> None:
+        super().__init__(env.num_envs, render_mode)
         self._env, self._description, self._with_info = env, description, with_info
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._restarting = np.zeros(env.num_envs, bool)
+        self._reader, self._mask_method = MaskReader(description), mask_method(env)
+        self._last = Outcome(())
 
-    def reset(self, seed: int | None, options: Info) -> Outcome:
-        self._restarting[:] = False
-        return self._view(*self._env.reset(seed=seed, options=options or None))
+    def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
+        self._restarting[copies] = False
+        if len(copies) == self.count:
+            self._last = self._view(*self._env.reset(seed=seed, options=options or None))
+            return self._last
+        before, kept = self._last, ~np.isin(np.arange(self.count), copies)
+        if not len(copies):
+            return Outcome(before.observations, masks=before.masks)
+        after = self._view(*self._env.reset(seed=seed, options=options | {RESET_MASK: ~kept}))
+        for old, new in zip(before.observations, after.observations, strict=True):
+            if old[kept].tobytes() != new[kept].tobytes():
+                raise InvalidInputError(f"it restarted copies that {RESET_MASK} did not mark")
+        if after.masks is None and before.masks is not None:
+            after.masks = np.ones_like(before.masks)
+        if after.masks is not None:
+            after.masks[kept] = True if before.masks is None else before.masks[kept]
+        self._last = after
+        return after
 
     def step(self, actions: Batch) -> Outcome:
         observations, rewards, terminated, truncated, info = self._env.step(
             self._description.actions.unpack(actions)
         )
-        outcome = self._view(observations, info)
+        outcome = self._last = self._view(observations, info)
         rewards = np.array(rewards, float).reshape(self._env.num_envs)
         as_reward(rewards.sum())
         reasons = np.array(terminated, bool) * TERMINATED | np.array(truncated, bool) * TRUNCATED
@@ -42,10 +69,14 @@ class VectorCopies(Copies):
             ended = reasons != 0
             reasons[self._restarting] = INTERRUPTED
             self._restarting = ended
+        if self.render_mode and self._mode is AutoresetMode.DISABLED:
+            self.keep_final_frame(np.flatnonzero(reasons))
         if reasons.any():
             endings = self._endings(outcome, reasons, info)
             if self._mode is AutoresetMode.DISABLED:
-                outcome = self._restart(outcome, reasons != 0)
+                going_on = {copy: each for copy, each in outcome.infos.items() if not reasons[copy]}
+                outcome = self.restart(endings.copies, None, {})
+                outcome.infos |= going_on
             outcome.endings = endings
         if outcome.masks is not None:
             outcome.masks[self._restarting] = True
@@ -61,33 +92,37 @@ class VectorCopies(Copies):
 
     def _view(self, observations: Any, info: Info) -> Outcome:
         batch = self._description.observations.pack(observations, self._env.num_envs)
-        return Outcome(batch, masks=self._masks(info), infos=self._infos(info))
+        shown = self._shown(info, self._mask_method)
+        return Outcome(batch, masks=self._reader.batch(shown, batch), infos=self._infos(info))
 
     def _endings(self, outcome: Outcome, reasons: Any, info: Info) -> Endings:
         copies, layout = np.flatnonzero(reasons), self._description.observations
         if self._mode is AutoresetMode.SAME_STEP:
             finals = layout.stack([layout.split(info["final_obs"][copy]) for copy in copies])
             info = info.get("final_info", {})
+            shown = self._shown(info, None)
+            masks = self._reader.batch(None if shown is None else shown[copies], finals)
         else:
             finals = [array[copies] for array in outcome.observations]
-        masks = self._masks(info)
+            masks = None if outcome.masks is None else outcome.masks[copies]
         infos = {copy: each for copy, each in self._infos(info).items() if reasons[copy]}
-        return Endings(
-            copies, reasons[copies], finals, None if masks is None else masks[copies], infos
-        )
+        return Endings(copies, reasons[copies], finals, masks, infos)
 
-    def _restart(self, outcome: Outcome, ended: Flags) -> Outcome:
-        restarted = self._view(*self._env.reset(options={"reset_mask": ended}))
-        if outcome.masks is not None and restarted.masks is not None:
-            restarted.masks[~ended] = outcome.masks[~ended]
-        restarted.infos |= {copy: info for copy, info in outcome.infos.items() if not ended[copy]}
-        return restarted
-
-    def _masks(self, info: Info) -> Flags | None:
-        if not self._description.has_masks:
+    def _shown(self, info: Info, method: Callable[[], Sequence[Any]] | None) -> Array | None:
+        """Each copy's mask, from the info or else the method. One that has none allows all."""
+        shown, present = info.get(MASK_KEY), info.get(f"_{MASK_KEY}", True)
+        if shown is None and not method:
             return None
-        shape = self._env.num_envs, self._description.mask_width
-        return as_masks(info.get(MASK_KEY, np.ones(shape)), shape[0], self._description)
+        if isinstance(shown, tuple):  # a batch for each part of an action
+            shown = np.hstack(shown)
+        if isinstance(shown, np.ndarray) and shown.dtype != object and np.all(present):
+            return shown.reshape(self.count, -1)
+        own = {MASK_KEY: shown, f"_{MASK_KEY}": np.broadcast_to(present, self.count)}
+        rows = [_row(own, copy).get(MASK_KEY) for copy in range(self.count)]
+        if method and (asked := method()) is not None:
+            rows = [each if row is None else row for row, each in zip(rows, asked, strict=True)]
+        everything = np.ones(self._description.mask_width, bool)
+        return np.array([everything if row is None else self._reader.row(row) for row in rows])
 
     def _infos(self, info: Info) -> dict[int, Info]:
         if not self._with_info:
@@ -95,6 +130,18 @@ class VectorCopies(Copies):
         own = {key: value for key, value in info.items() if key not in ("final_obs", "final_info")}
         rows = (_row(own, copy) for copy in range(self._env.num_envs))
         return {copy: row for copy, row in enumerate(rows) if row}
+
+
+def mask_method(env: VectorEnv[Any, Any, Any]) -> Callable[[], Sequence[Any]] | None:
+    """What gives a mask for each copy: the batch's own method, or that of each copy in it."""
+    inner = env.unwrapped
+    if own := getattr(env, MASK_METHOD, None) or getattr(inner, MASK_METHOD, None):
+        return own
+    if isinstance(inner, SyncVectorEnv | AsyncVectorEnv) and all(
+        inner.call("has_wrapper_attr", MASK_METHOD)
+    ):
+        return partial(inner.call, MASK_METHOD)
+    return None
 
 
 def _row(info: Info, copy: int) -> Info:

@@ -8,11 +8,11 @@ from gymnasium import spaces
 from pydantic import Field
 
 from env_service.envs.canvas import bar_chart
-from env_service.world import Copies, World
+from env_service.world import Copies, RestartingCopies, World
 from stepwire.arrays import Array, Batch, Flags, Floats, Integers
 from stepwire.compiled import kernel
 from stepwire.description import Description
-from stepwire.outcome import TERMINATED, Endings, Info, LateRewards, Outcome
+from stepwire.outcome import TERMINATED, Endings, Info, LateRewards, Outcome, patched
 from stepwire.randomness import Stream, new_stream, normals, random_bits, uniform
 from stepwire.validation import Fields
 
@@ -59,6 +59,7 @@ class Ads(World):
             has_masks=bool(options.lifetime),
             reward_window=window if options.delay else 0,
             render_modes=["rgb_array", "ansi"],
+            independent_copies=True,
         )
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
@@ -76,18 +77,25 @@ class Ads(World):
         return (self._phases + users / self.options.lifetime) % 2 <= 1
 
 
-class AdsCopies(Copies):
+class AdsCopies(RestartingCopies):
     """Time is counted in this session's users. An advert that is not running gets no click."""
 
     def __init__(self, ads: Ads, count: int, render_mode: str) -> None:
-        self._ads, self._count, self._render_mode = ads, count, render_mode
+        super().__init__(count, render_mode)
+        self._ads = ads
         self._stream, self._time = new_stream(None), ads.options.elapsed
         self._everyone = np.arange(count, dtype=np.uint32)
         self._reasons = np.full(count, TERMINATED, np.uint8)
 
-    def reset(self, seed: int | None, options: Info) -> Outcome:
+    def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
-            self._stream, self._time = new_stream(seed), self._ads.options.elapsed
+            self._stream = new_stream(seed)
+        if len(copies) < self.count:  # time goes on, and the clicks that are due still come
+            users = normals(self._stream, len(copies), self._ads.options.features)
+            self._users: Array = patched(self._users, copies, users)
+            return Outcome([self._users], masks=self._masks)
+        if seed is not None:
+            self._time = self._ads.options.elapsed
         self._pending = np.empty((3, 0), np.int64)  # when each click is due, its step, its copy
         return self._next_users()
 
@@ -97,7 +105,8 @@ class AdsCopies(Copies):
         if masks is not None:
             clicks &= masks[0][actions[0]]
         late = self._delay(clicks) if ads.options.delay else None
-        self._time += self._count
+        self.keep_final_frame(self._everyone)
+        self._time += self.count
         outcome = self._next_users()
         outcome.rewards, outcome.late_rewards = clicks, late
         outcome.endings = Endings(self._everyone, self._reasons, masks=masks)
@@ -107,16 +116,16 @@ class AdsCopies(Copies):
         chances = 1 / (1 + np.exp(_RELUCTANCE - self._ads.tastes(self._time) @ self._users[0]))
         running = range(len(chances)) if self._masks is None else np.flatnonzero(self._masks[0])
         bars = {f"advert {advert}": float(chances[advert]) for advert in running}
-        if self._render_mode == "ansi":
+        if self.render_mode == "ansi":
             return "\n".join(f"{name}: {chance:.1%}" for name, chance in bars.items())
         return bar_chart("this user's chance of a click", bars, max(bars, key=bars.__getitem__))
 
     def _next_users(self) -> Outcome:
         options = self._ads.options
-        self._users: Array = normals(self._stream, self._count, options.features)
+        self._users = normals(self._stream, self.count, options.features)
         self._masks: Flags | None = None
         if options.lifetime:
-            self._masks = np.tile(self._ads.running(self._time), (self._count, 1))
+            self._masks = np.tile(self._ads.running(self._time), (self.count, 1))
         return Outcome([self._users], masks=self._masks)
 
     def _delay(self, clicks: Integers) -> LateRewards | None:
@@ -127,7 +136,7 @@ class AdsCopies(Copies):
         times, steps = self._time + copies + delays, np.full_like(copies, self.sequence)
         in_time = delays <= self._ads.description.reward_window
         pending = np.hstack([self._pending, np.array([times, steps, copies])[:, in_time]])
-        due = pending[0] < self._time + self._count
+        due = pending[0] < self._time + self.count
         self._pending = pending[:, ~due]
         _, steps, copies = pending[:, due]
         return LateRewards(steps, copies, np.ones(len(copies))) if len(copies) else None

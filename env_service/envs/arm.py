@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from env_service.envs.canvas import Canvas
-from env_service.world import Copies, World
+from env_service.world import Copies, RestartingCopies, World
 from stepwire import plugins
 from stepwire.arrays import Array, Batch, Flags, Floats, Integers
 from stepwire.description import Description
@@ -41,6 +41,7 @@ class ArmTask(World):
             step_seconds=3e-5,
             reward_levels=(0.0, 1.0),
             render_modes=["rgb_array"],
+            independent_copies=True,
         )
 
     @abstractmethod
@@ -59,13 +60,14 @@ class ArmTask(World):
         """Whether each episode is over, and whether it won, from [copy, substep, joint]."""
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
-        return Arms(self, copies)
+        return Arms(self, copies, render_mode)
 
 
-class Arms(Copies):
+class Arms(RestartingCopies):
     """MuJoCo steps the whole batch in one call, on every core."""
 
-    def __init__(self, task: ArmTask, count: int) -> None:
+    def __init__(self, task: ArmTask, count: int, render_mode: str) -> None:
+        super().__init__(count, render_mode)
         self._task, model = task, task.physics
         threads = max(min(os.cpu_count() or 1, count // _COPIES_A_THREAD), 1)
         self._rollout = Rollout(nthread=threads if threads > 1 else 0)
@@ -75,10 +77,10 @@ class Arms(Copies):
         self._controls = np.zeros((count, model.nu + model.neq))
         self._ages, self._random = np.zeros(count, int), np.random.default_rng()
 
-    def reset(self, seed: int | None, options: Info) -> Outcome:
+    def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
             self._random = np.random.default_rng(seed)
-        self._restart(np.arange(len(self._states)))
+        self._restart(copies)
         return Outcome([self._observe()])
 
     def step(self, actions: Batch) -> Outcome:
@@ -95,8 +97,9 @@ class Arms(Copies):
         self._states, self._ages = paths[:, -1].copy(), self._ages + 1
         over, won = task.judge(paths[:, :, self._positions], paths[:, :, self._velocities])
         reasons = TERMINATED * over | TRUNCATED * (self._ages >= task.description.time_limit)
-        endings = None
-        if len(ended := np.flatnonzero(reasons)):
+        ended, endings = np.flatnonzero(reasons), None
+        self.keep_final_frame(ended)
+        if len(ended):
             endings = Endings(ended, reasons[ended], [self._observe()[ended]])
             self._restart(ended)
         return Outcome([self._observe()], won.astype(np.uint8), endings=endings)

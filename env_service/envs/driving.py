@@ -10,7 +10,7 @@ from pydantic import Field
 from env_service.envs.floor import cast
 from env_service.envs.tracks import Track, middles
 from env_service.envs.trails import Trails
-from env_service.world import Copies, World
+from env_service.world import Copies, RestartingCopies, World
 from stepwire.arrays import Array, Batch, Floats, Integers
 from stepwire.compiled import kernel, where
 from stepwire.description import Description
@@ -73,24 +73,26 @@ class Driving(World):
             step_seconds=1e-6,
             action_names=("left", "straight", "right"),
             render_modes=["rgb_array"],
+            independent_copies=True,
         )
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
-        return Cars(self, copies, with_info, bool(render_mode))
+        return Cars(self, copies, with_info, render_mode)
 
 
-class Cars(Copies):
+class Cars(RestartingCopies):
     """An episode's last info says whether it `crashed`, and how many `laps` it drove."""
 
-    def __init__(self, world: Driving, count: int, with_info: bool, watched: bool) -> None:
+    def __init__(self, world: Driving, count: int, with_info: bool, render_mode: str) -> None:
+        super().__init__(count, render_mode)
         self._world, self._with_info = world, with_info
         self._cars, self._random = np.zeros((count, _AGE + 1)), np.random.default_rng()
-        self._trails = Trails(count) if watched else None
+        self._trails = Trails(count) if render_mode else None
 
-    def reset(self, seed: int | None, options: Info) -> Outcome:
+    def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
             self._random = np.random.default_rng(seed)
-        return self._restart(np.arange(len(self._cars)))
+        return self._restart(copies)
 
     def step(self, actions: Batch) -> Outcome:
         world, cars = self._world, self._cars
@@ -103,6 +105,9 @@ class Cars(Copies):
             for copy in ended.tolist() if self._with_info else ():
                 laps = cars[copy, _DRIVEN].item() / len(world.marks)
                 endings.infos[copy] = {"crashed": bool(reasons[copy] & TERMINATED), "laps": laps}
+        if self._trails:
+            self._trails.add(cars)
+            self.keep_final_frame(ended)
         outcome = self._restart(ended)
         outcome.rewards, outcome.endings = rewards, endings
         return outcome
@@ -123,7 +128,7 @@ class Cars(Copies):
             cars[copies] = 0
             cars[copies, :_MARK], cars[copies, _MARK] = poses, marks
         if self._trails:
-            self._trails.add(cars, copies)
+            self._trails.restart(cars, copies)
         return Outcome([self._sense(cars)])
 
     def _sense(self, cars: Floats) -> Array:

@@ -1,6 +1,8 @@
 """Steps any finite Markov decision process from its table: every gridworld, and every `mdp`."""
 
 from abc import abstractmethod
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from env_service.envs.alias import build_slots, draw
-from env_service.world import Copies, World
+from env_service.world import Copies, RestartingCopies, World
 from stepwire import limits
 from stepwire.arrays import Array, Batch, Flags, Integers, index_type
 from stepwire.compiled import AHEAD, BLOCK, gather, kernel, prefetch, where
@@ -19,6 +21,7 @@ from stepwire.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
 from stepwire.randomness import Stream, new_stream, random_bits
 
 _CACHED = 1 << 18  # words of a table
+_LONGEST_PATH = 20_000  # steps
 
 
 def check_size(transitions: int) -> None:
@@ -65,6 +68,7 @@ class FiniteWorld(World):
             has_masks=self.masks is not None,
             has_model=True,
             render_modes=["rgb_array", "ansi"],
+            independent_copies=True,
             **declared,
         )
         if len(self.levels) <= 256:
@@ -74,26 +78,28 @@ class FiniteWorld(World):
         return FiniteCopies(self, copies, render_mode)
 
     @abstractmethod
-    def picture(self, state: int, mode: str) -> Array | str: ...
+    def picture(self, path: Sequence[int], mode: str) -> Array | str:
+        """From the states of an episode so far, which end with the present one."""
 
     def model(self) -> Model:
         return self._model
 
 
-class FiniteCopies(Copies):
+class FiniteCopies(RestartingCopies):
     def __init__(self, world: FiniteWorld, count: int, render_mode: str) -> None:
-        self._render_mode = render_mode
+        super().__init__(count, render_mode)
         self._world, self._actions = world, world.model().actions
         self._stream = new_stream(None)
         self._states = np.zeros(count, index_type(world.model().states))
         self._levels = np.zeros(count, index_type(len(world.levels)))
         self._ages = np.zeros(count, index_type(world.description.time_limit + 1))
-        self._everyone = np.arange(count, dtype=np.uint32)
+        self._path = deque[int](maxlen=_LONGEST_PATH)
+        """The first copy's, if it may be drawn."""
 
-    def reset(self, seed: int | None, options: Info) -> Outcome:
+    def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
             self._stream = new_stream(seed)
-        self._restart(self._everyone)
+        self._restart(copies)
         return Outcome([self._states], masks=self._masks(self._states))
 
     def step(self, actions: Batch) -> Outcome:
@@ -101,18 +107,25 @@ class FiniteCopies(Copies):
         table = world.slots, world.width, self._actions, world.state_bits
         copies = states, self._levels, self._ages
         reasons = _step(*table, world.description.time_limit, *copies, actions[0], self._stream)
-        endings = None
-        if len(ended := where(reasons)):
+        ended, endings = where(reasons), None
+        if self.render_mode:
+            self._path.append(int(states[0]))
+            self.keep_final_frame(ended)
+        if len(ended):
             finals = self._restart(ended)
             endings = Endings(ended, gather(reasons, ended), [finals], self._masks(finals))
         rewards = self._levels if world.description.reward_levels else world.levels[self._levels]
         return Outcome([states], rewards, self._masks(states), endings)
 
     def render(self) -> Array | str:
-        return self._world.picture(int(self._states[0]), self._render_mode)
+        return self._world.picture(self._path, self.render_mode)
 
     def _restart(self, copies: Integers) -> Integers:
-        return _restart(self._world.start_slots, copies, self._states, self._ages, self._stream)
+        finals = _restart(self._world.start_slots, copies, self._states, self._ages, self._stream)
+        if self.render_mode and 0 in copies[:1]:
+            self._path.clear()
+            self._path.append(int(self._states[0]))
+        return finals
 
     def _masks(self, states: Integers) -> Flags | None:
         return None if self._world.masks is None else self._world.masks.take(states, axis=0)

@@ -1,5 +1,6 @@
 """Gridworlds: a map and its rules, turned into a table of transitions."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal, Self
 
@@ -95,11 +96,11 @@ class Gridworld(FiniteWorld):
         )
         self._cells = cells
 
-    def picture(self, state: int, mode: str) -> Array | str:
+    def picture(self, path: Sequence[int], mode: str) -> Array | str:
         cells = self._cells.copy()
-        y, x = np.argwhere(cells != WALL)[state]
+        y, x = np.argwhere(cells != WALL)[list(path)].T
         if mode == "ansi":
-            cells[y, x] = "@"
+            cells[y[-1], x[-1]] = "@"
             return "\n".join(map(" ".join, cells))
         canvas = Canvas(0, 0, *cells.shape[::-1])
         kinds = sum(kind * (cells == symbol) for kind, symbol in enumerate(_COLOURS))
@@ -108,7 +109,9 @@ class Gridworld(FiniteWorld):
         for k in range(1, max(height, width)) if max(height, width) <= _MOST_RULED else ():
             canvas.line([(k, 0), (k, height)], FAINT)
             canvas.line([(0, k), (width, k)], FAINT)
-        canvas.disc((x + 0.5, height - y - 0.5), 0.3, AMBER, least=4)
+        centres = np.column_stack([x + 0.5, height - y - 0.5])
+        canvas.line(centres, AMBER, 0.12)
+        canvas.disc(centres[-1], 0.3, AMBER, least=4)
         return canvas.pixels()
 
 

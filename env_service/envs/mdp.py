@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Literal, Self
 
@@ -82,9 +82,9 @@ class Mdp(FiniteWorld):
             action_names=table.actions,
         )
 
-    def picture(self, state: int, mode: str) -> Array | str:
+    def picture(self, path: Sequence[int], mode: str) -> Array | str:
         """The state, and where each of its actions may lead."""
-        model, names = self.model(), self.description.state_names
+        model, names, state = self.model(), self.description.state_names, path[-1]
         first, last = model.bounds[[state * model.actions, (state + 1) * model.actions]]
         chances: dict[str, float] = defaultdict(float)
         for at in range(first, last):

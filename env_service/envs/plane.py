@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from env_service.envs.canvas import GREEN, INK, PAPER, RED, Canvas
 from env_service.envs.trails import Trails
-from env_service.world import Copies, TimeLimit, World
+from env_service.world import Copies, RestartingCopies, TimeLimit, World
 from stepwire.arrays import Array, Batch, Integers
 from stepwire.compiled import inlined, kernel, where
 from stepwire.description import Description
@@ -49,22 +49,24 @@ class Plane(World):
             reward_levels=_REWARDS,
             action_names=("up", "down", "left", "right"),
             render_modes=["rgb_array"],
+            independent_copies=True,
         )
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
-        return PlaneCopies(self._options, copies, bool(render_mode))
+        return PlaneCopies(self._options, copies, render_mode)
 
 
-class PlaneCopies(Copies):
-    def __init__(self, options: PlaneOptions, count: int, watched: bool) -> None:
-        self._trails = Trails(count) if watched else None
+class PlaneCopies(RestartingCopies):
+    def __init__(self, options: PlaneOptions, count: int, render_mode: str) -> None:
+        super().__init__(count, render_mode)
+        self._trails = Trails(count) if render_mode else None
         self._options, self._stream = options, new_stream(None)
         self._poses, self._ages = np.zeros((count, 3), np.float32), np.zeros(count, np.int64)
 
-    def reset(self, seed: int | None, options: Info) -> Outcome:
+    def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
             self._stream = new_stream(seed)
-        self._restart(np.arange(len(self._poses), dtype=np.uint32))
+        self._restart(copies)
         return Outcome([self._poses])
 
     def step(self, actions: Batch) -> Outcome:
@@ -73,6 +75,9 @@ class PlaneCopies(Copies):
         outcome = Outcome([self._poses], levels)
         if len(ended := where(reasons)):
             outcome.endings = Endings(ended, reasons[ended], [self._poses.take(ended, axis=0)])
+        if self._trails:
+            self._trails.add(self._poses)
+            self.keep_final_frame(ended)
         self._restart(ended)
         return outcome
 
@@ -87,7 +92,7 @@ class PlaneCopies(Copies):
         self._ages[copies] = 0
         _place(self._poses, copies, self._options.random_starts, self._stream)
         if self._trails:
-            self._trails.add(self._poses, copies)
+            self._trails.restart(self._poses, copies)
 
 
 @inlined

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 from env_service.envs.layouts import HOLE, WALL, WATER
 from env_service.envs.maps import read_map
 from env_service.world import Probability
-from stepwire.arrays import Array
+from stepwire.arrays import Array, Flags
 from stepwire.errors import InvalidInputError, LimitError
 from stepwire.files import File
 from stepwire.validation import Fields
@@ -21,6 +21,7 @@ MAX_PIXELS = 8192 * 8192
 
 _IMAGES = ".pgm", ".png", ".bmp", ".pbm", ".ppm"
 _TEXT_RESOLUTION, _IMAGE_RESOLUTION = 0.5, 0.05
+_UNSEEN_GREY = 205  # what ROS's map savers write for a cell that was never seen
 
 
 class Plan(NamedTuple):
@@ -29,6 +30,13 @@ class Plan(NamedTuple):
     resolution: float
     origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
     """The bottom left corner's x and y, and the map's rotation about it."""
+    unseen: Flags | bool = False
+    """Where the mapping never looked. The `free_thresh` that Nav2 Humble saves calls that free."""
+
+    def blocked(self) -> Flags:
+        """Where a robot may not be. If all the free cells look unseen, grey is just the floor."""
+        mapped = (self.cells == FREE) & np.logical_not(self.unseen)
+        return ~mapped if mapped.any() else self.cells != FREE
 
 
 class RosMap(Fields):
@@ -54,15 +62,14 @@ def read_plan(file: File, image: File | None, resolution: float | None) -> Plan:
             raise file.error(str(error)) from None
         if ros.free_thresh > ros.occupied_thresh:
             raise file.error("free_thresh is above occupied_thresh")
-        return Plan(_classify(image, ros), ros.resolution, ros.origin)
+        return _classify(image, ros)
     if file.name.lower().endswith(_IMAGES):
-        ros = RosMap(resolution=resolution or _IMAGE_RESOLUTION)
-        return Plan(_classify(file, ros), ros.resolution)
+        return _classify(file, RosMap(resolution=resolution or _IMAGE_RESOLUTION))
     blocked = np.isin(read_map(file), [WALL, HOLE, WATER])
     return Plan(blocked[::-1].astype(np.uint8), resolution or _TEXT_RESOLUTION)
 
 
-def _classify(file: File, ros: RosMap) -> Array:
+def _classify(file: File, ros: RosMap) -> Plan:
     """As map_server does. Where that gives a cost between free and occupied, this says unknown."""
     levels, white, opaque = _shades(file)
     shades = np.arange(white + 1) / white
@@ -74,7 +81,9 @@ def _classify(file: File, ros: RosMap) -> Array:
     kinds = np.full(len(shades), UNKNOWN, np.uint8)
     kinds[darkness <= ros.free_thresh] = FREE
     kinds[darkness >= ros.occupied_thresh] = OCCUPIED
-    return np.where(opaque, kinds[levels], np.uint8(UNKNOWN))[::-1]
+    cells = np.where(opaque, kinds[levels], np.uint8(UNKNOWN))
+    unseen = (np.rint(255 * shades) == _UNSEEN_GREY)[levels]
+    return Plan(cells[::-1], ros.resolution, ros.origin, unseen[::-1])
 
 
 def _shades(file: File) -> tuple[Array, int, Array]:

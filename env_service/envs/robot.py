@@ -8,16 +8,16 @@ from gymnasium import spaces
 from pydantic import Field
 
 from env_service.envs.floor import Floor, cast
-from env_service.envs.plans import FREE, Plan, read_plan
+from env_service.envs.plans import Plan, read_plan
 from env_service.envs.room import furnished_room
 from env_service.envs.sonar import SECTORS, Sonar
 from env_service.envs.trails import Trails
-from env_service.world import Copies, Probability, TimeLimit, World
+from env_service.world import Copies, Probability, RestartingCopies, TimeLimit, World
 from stepwire.arrays import Array, Batch, Floats, Integers
 from stepwire.compiled import kernel
 from stepwire.description import Description
 from stepwire.files import File
-from stepwire.outcome import TRUNCATED, Endings, Info, Outcome
+from stepwire.outcome import TRUNCATED, Endings, Info, Outcome, patched
 from stepwire.validation import Fields
 
 _ACTIONS = "forward", "back", "left", "right"
@@ -69,7 +69,7 @@ class Robot(World):
         self.options, plan = options, plan or furnished_room()
         self.origin = plan.origin
         # With three cells to a radius, no wall is thin enough to slip through.
-        self.floor = Floor.of(plan.cells != FREE, plan.resolution, options.radius / 3)
+        self.floor = Floor.of(plan.blocked(), plan.resolution, options.radius / 3)
         lengths = np.array([options.radius, options.stride, options.reach])
         self.radius, self.stride, reach = (lengths / self.floor.resolution).tolist()
         self.starts = self.floor.open_cells(self.radius, self.stride)
@@ -84,10 +84,11 @@ class Robot(World):
             reward_levels=_REWARDS[options.reward],
             action_names=_ACTIONS,
             render_modes=["rgb_array"],
+            independent_copies=True,
         )
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
-        return RobotCopies(self, copies, with_info and self.options.telemetry, bool(render_mode))
+        return RobotCopies(self, copies, with_info and self.options.telemetry, render_mode)
 
     def in_map_frame(self, poses: Floats) -> Floats:
         left, bottom, turn = self.origin
@@ -96,37 +97,52 @@ class Robot(World):
         return np.column_stack([places.real, places.imag, (poses[:, 2] + turn) % math.tau])
 
 
-class RobotCopies(Copies):
-    """Nothing but the time limit ends an episode, so all copies restart together."""
+class RobotCopies(RestartingCopies):
+    """Nothing but the time limit ends an episode, so each one's last step is known as it starts."""
 
-    def __init__(self, robot: Robot, count: int, telemetry: bool, watched: bool) -> None:
-        self._robot, self._count, self._telemetry = robot, count, telemetry
+    def __init__(self, robot: Robot, count: int, telemetry: bool, render_mode: str) -> None:
+        super().__init__(count, render_mode)
+        self._robot, self._telemetry = robot, telemetry
         self._random = np.random.default_rng()
-        self._trails = Trails(count) if watched else None
+        self._trails = Trails(count) if render_mode else None
+        self._poses, self._last_steps = np.zeros((count, 5)), np.zeros(count, np.int64)
+        self._steps = self._next_ending = 0
 
-    def reset(self, seed: int | None, options: Info) -> Outcome:
+    def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
             self._random = np.random.default_rng(seed)
-        y, x = self._random.choice(self._robot.starts, self._count).T + 0.5
-        heading = self._random.uniform(0, math.tau, self._count)
-        self._poses = np.column_stack([x, y, heading, np.cos(heading), np.sin(heading)])
-        self._age = 0
-        return self._view(None)
+        y, x = self._random.choice(self._robot.starts, len(copies)).T + 0.5
+        heading = self._random.uniform(0, math.tau, len(copies))
+        self._poses[copies] = np.column_stack([x, y, heading, np.cos(heading), np.sin(heading)])
+        self._last_steps[copies] = self._steps + self._robot.description.time_limit
+        self._next_ending = int(self._last_steps.min())
+        if self._trails:
+            self._trails.restart(self._poses, copies)
+        readings = self._readings()
+        if len(copies) < self.count:  # the others keep theirs, noise and all
+            readings = patched(self._seen, copies, readings[copies])
+        self._seen: Array = readings
+        return Outcome([readings], infos=self._infos(copies, None))
 
     def step(self, actions: Batch) -> Outcome:
         robot, slip = self._robot, self._robot.options.slip
-        slips = self._random.normal(0, slip, (self._count, 2)) if slip else None
+        slips = self._random.normal(0, slip, (self.count, 2)) if slip else None
         body = robot.floor.clearance, robot.radius, robot.stride
         levels = _move(*body, self._poses, actions[0], slips)
-        outcome = self._view(levels)
-        self._age += 1
-        if self._age == robot.description.time_limit:
-            last, outcome = outcome, self.reset(None, {})
-            reasons = np.full(self._count, TRUNCATED)
-            outcome.endings = Endings(
-                np.arange(self._count), reasons, last.observations, infos=last.infos
-            )
-        outcome.rewards = levels
+        self._seen = self._readings()
+        outcome = Outcome([self._seen], levels, infos=self._infos(range(self.count), levels))
+        self._steps += 1
+        if self._trails:
+            self._trails.add(self._poses)
+            self.keep_final_frame(np.flatnonzero(self._last_steps == self._steps))
+        if self._steps == self._next_ending:
+            ended = np.flatnonzero(self._last_steps == self._steps)
+            finals = [self._seen[ended]]
+            infos = {copy: outcome.infos[copy] for copy in ended.tolist() if self._telemetry}
+            outcome.endings = Endings(ended, np.full(len(ended), TRUNCATED), finals, infos=infos)
+            restarted = self.restart(ended, None, {})
+            outcome.observations = restarted.observations
+            outcome.infos |= restarted.infos
         return outcome
 
     def render(self) -> Array:
@@ -135,15 +151,12 @@ class RobotCopies(Copies):
         canvas.walkers(self._trails.places, self._poses[:, 2], self._robot.radius)
         return canvas.pixels()
 
-    def _view(self, levels: Integers | None) -> Outcome:
-        outcome = Outcome([self._readings()])
-        if self._trails:
-            self._trails.add(self._poses, slice(None if levels is None else 0))
-        if self._telemetry:
-            for copy, pose in enumerate(self._robot.in_map_frame(self._poses)):
-                hit = levels is not None and bool(levels[copy] == _HIT)
-                outcome.infos[copy] = {"pose": pose, "hit": hit}
-        return outcome
+    def _infos(self, copies: range | Integers, levels: Integers | None) -> dict[int, Info]:
+        if not self._telemetry:
+            return {}
+        poses = self._robot.in_map_frame(self._poses)
+        hits = np.zeros(self.count, bool) if levels is None else levels == _HIT
+        return {int(copy): {"pose": poses[copy], "hit": bool(hits[copy])} for copy in copies}
 
     def _readings(self) -> Array:
         robot, noise = self._robot, self._robot.options.sensor_noise

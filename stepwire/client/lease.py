@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stepwire.client.service import Options, Service
+from stepwire.masks import RESET_MASK, reset_mask
 from stepwire.outcome import Info, Outcome
 
 
@@ -26,6 +27,8 @@ class Lease:
 
     def reset(self, seed: int | None, options: Info | None) -> Outcome:
         """This waits for as long as an operator holds a device stopped."""
+        if options and RESET_MASK in options:
+            options = options | {RESET_MASK: reset_mask(options, self.session.copies)}
         if self.session.closed:
             self.session = self._open()
         while (outcome := self.session.reset(seed, options)).endings:
