@@ -162,7 +162,7 @@ def test_the_best_return_wins(name):
     [
         ("2048", {}, {0}),
         ("2048", {"max_tile": 16}, {1}),
-        ("solitaire", {"depth_limit": 20}, {0}),
+        ("solitaire", {}, {0}),
         ("blackjack", {"reward": "outcome"}, {-1, 0, 1}),
         ("lewis_signaling", {}, {0, 1}),
     ],

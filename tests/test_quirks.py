@@ -255,7 +255,7 @@ def test_a_reset_mask_that_cannot_be_obeyed_is_named(serve):
             envs.reset(options={"reset_mask": half})
 
 
-@pytest.mark.parametrize("mode", [None, "Disabled"])
+@pytest.mark.parametrize("mode", [None, "Disabled", "NextStep"])
 def test_an_episodes_last_state_is_drawn_until_the_reset(serve, mode):
     with stepwire.make("it", serve(batched(Corridor, mode, 1)), render_mode="ansi") as env:
         for seed in None, 3:

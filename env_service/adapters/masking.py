@@ -36,11 +36,11 @@ class MaskReader:
 
     def stack(self, rows: Sequence[Array | None], observations: Batch) -> Flags | None:
         """The masks of a batch, from each copy's `row` or None."""
-        for row in rows:
-            if row is not None:
-                full = [np.ones(self._width, bool) if each is None else each for each in rows]
-                return self.batch(np.array(full), observations)
-        return self.batch(None, observations)
+        given = [row for row in rows if row is not None]
+        if 0 < len(given) < len(rows):
+            everything = np.ones(self._width, bool)
+            given = [everything if row is None else row for row in rows]
+        return self.batch(np.array(given) if given else None, observations)
 
     def batch(self, shown: Array | None, observations: Batch) -> Flags | None:
         """What both `shown` and the observations allow; None if no mask is there or is due."""
@@ -57,7 +57,8 @@ class MaskReader:
         if rows.shape[1:] != (self._width,):
             raise self._misfit(rows[0])
         flags = rows.astype(bool)
-        if np.count_nonzero(wrong := flags != rows):
+        # Equal bytes are the usual case, and are far quicker to see.
+        if flags.tobytes() != rows.tobytes() and (wrong := flags != rows).any():
             raise InvalidInputError(
                 f"an action mask holds 1 for allowed and 0 for not, but has {rows[wrong][0]}"
             )

@@ -46,7 +46,7 @@ class SingleCopies(RestartingCopies):
         render_mode: str = "",
     ) -> None:
         super().__init__(count, render_mode)
-        self._masks = MaskReader(description)
+        self._masks, self._masked = MaskReader(description), description.has_masks
         self._description, self._with_info = description, with_info
         self._restarts = not description.device  # its guard decides when a device may be reset
         with ExitStack() as stack:
@@ -109,7 +109,7 @@ class SingleCopies(RestartingCopies):
         if mask is None and (method := self._mask_methods[copy]):
             mask = method()
         if mask is not None:
-            mask = self._masks.row(mask)
+            mask, self._masked = self._masks.row(mask), True
         kept = deepcopy(info) if self._with_info and info else None
         return View(self._description.observations.split(observation, detach), mask, kept)
 
@@ -117,7 +117,9 @@ class SingleCopies(RestartingCopies):
         self, views: list[View], copies: Sequence[int]
     ) -> tuple[Batch, Flags | None, dict[int, Info]]:
         observations = self._description.observations.stack([view.parts for view in views])
-        masks, infos = self._masks.stack([view.mask for view in views], observations), {}
+        masks, infos = None, {}
+        if self._masked:
+            masks = self._masks.stack([view.mask for view in views], observations)
         if self._with_info:
             infos = {copy: v.info for copy, v in zip(copies, views, strict=True) if v.info}
         return observations, masks, infos

@@ -33,6 +33,8 @@ class VectorCopies(RestartingCopies):
         super().__init__(env.num_envs, render_mode)
         self._env, self._description, self._with_info = env, description, with_info
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        if self._mode is AutoresetMode.NEXT_STEP and env.num_envs == 1:
+            self._mode = AutoresetMode.DISABLED  # a reset restarts it at once, and nothing else
         self._restarting = np.zeros(env.num_envs, bool)
         self._reader, self._mask_method = MaskReader(description), mask_method(env)
         self._last = Outcome(())

@@ -105,6 +105,7 @@ class AdsCopies(RestartingCopies):
         if masks is not None:
             clicks &= masks[0][actions[0]]
         late = self._delay(clicks) if ads.options.delay else None
+        self._shown: int | None = actions[0][0]
         self.keep_final_frame(self._everyone)
         self._time += self.count
         outcome = self._next_users()
@@ -118,12 +119,16 @@ class AdsCopies(RestartingCopies):
         bars = {f"advert {advert}": float(chances[advert]) for advert in running}
         if self.render_mode == "ansi":
             return "\n".join(f"{name}: {chance:.1%}" for name, chance in bars.items())
-        return bar_chart("this user's chance of a click", bars, max(bars, key=bars.__getitem__))
+        shown = "" if self._shown is None else f"; advert {self._shown} was shown"
+        return bar_chart(
+            f"this user's chance of a click{shown}", bars, max(bars, key=bars.__getitem__)
+        )
 
     def _next_users(self) -> Outcome:
         options = self._ads.options
         self._users = normals(self._stream, self.count, options.features)
         self._masks: Flags | None = None
+        self._shown = None
         if options.lifetime:
             self._masks = np.tile(self._ads.running(self._time), (self.count, 1))
         return Outcome([self._users], masks=self._masks)

@@ -122,7 +122,7 @@ class RobotCopies(RestartingCopies):
         if len(copies) < self.count:  # the others keep theirs, noise and all
             readings = patched(self._seen, copies, readings[copies])
         self._seen: Array = readings
-        return Outcome([readings], infos=self._infos(copies, None))
+        return Outcome([readings], infos=self._infos(copies, None) if self._telemetry else {})
 
     def step(self, actions: Batch) -> Outcome:
         robot, slip = self._robot, self._robot.options.slip
@@ -130,7 +130,9 @@ class RobotCopies(RestartingCopies):
         body = robot.floor.clearance, robot.radius, robot.stride
         levels = _move(*body, self._poses, actions[0], slips)
         self._seen = self._readings()
-        outcome = Outcome([self._seen], levels, infos=self._infos(range(self.count), levels))
+        outcome = Outcome([self._seen], levels)
+        if self._telemetry:
+            outcome.infos = self._infos(range(self.count), levels)
         self._steps += 1
         if self._trails:
             self._trails.add(self._poses)
@@ -152,8 +154,6 @@ class RobotCopies(RestartingCopies):
         return canvas.pixels()
 
     def _infos(self, copies: range | Integers, levels: Integers | None) -> dict[int, Info]:
-        if not self._telemetry:
-            return {}
         poses = self._robot.in_map_frame(self._poses)
         hits = np.zeros(self.count, bool) if levels is None else levels == _HIT
         return {int(copy): {"pose": poses[copy], "hit": bool(hits[copy])} for copy in copies}
