@@ -50,7 +50,7 @@ class Ladder(gymnasium.Env):
 
 
 class Counter(gymnasium.Env):
-    """Shows how many actions it has run, and their sum. Action 9 takes `pause` seconds."""
+    """Shows how many actions it has run, and their sum. A first action of 9 takes `pause` s."""
 
     observation_space = spaces.Box(0, 10**9, (2,), np.int64)
     action_space = spaces.Discrete(10)
@@ -63,7 +63,7 @@ class Counter(gymnasium.Env):
         return self.seen, {}
 
     def step(self, action):
-        time.sleep(self.pause * (action == 9))
+        time.sleep(self.pause * (action == 9 and not self.seen[0]))
         self.seen += 1, action
         return self.seen, 1.0, False, False, {}
 
