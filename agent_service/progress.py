@@ -1,6 +1,7 @@
 """Shows a run's progress: a bar on a terminal, and plain lines in a log."""
 
 import math
+import sys
 import time
 from collections.abc import Sequence
 from typing import Self
@@ -12,6 +13,7 @@ from agent_service.report import describe_plan, quantity
 from agent_service.settings import Plan
 from agent_service.step import Step
 from agent_service.training import Training
+from stepwire.terminal import escape_output, printable, unescaped
 
 _BAR_SECONDS, _LINE_SECONDS = 0.1, 5.0
 
@@ -20,7 +22,9 @@ class Display:
     """A watcher. It writes to standard error, which leaves standard output to the result."""
 
     def __init__(self, bar: bool = True) -> None:
-        self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+        self._console = Console(
+            file=unescaped(sys.stderr), markup=False, highlight=False, soft_wrap=True
+        )
         self._bar = Progress(
             BarColumn(),
             TaskProgressColumn(),
@@ -45,9 +49,10 @@ class Display:
     ) -> None:
         now = time.monotonic()
         if self._due is None:
-            self._console.print(describe_plan(settings))
+            self._console.print(printable(describe_plan(settings)))
             if not self._bar.disable:
                 self._bar.start()
+                escape_output()  # the bar has put streams of its own in place, until it stops
         elif steps >= settings.steps:
             self._stop()
         elif now < self._due or not seconds:

@@ -5,10 +5,12 @@ import signal
 import sys
 from typing import Any
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
+from rich.console import Console
 
-from stepwire.errors import InvalidInputError, StepwireError
+from stepwire.errors import InvalidInputError, StepwireError, out_of_memory
 from stepwire.process import start_log
+from stepwire.terminal import escape_output
 
 COMMANDS = {
     "train": ("agent_service.commands:train", "Learn a policy, and save it as a run."),
@@ -39,6 +41,8 @@ def main() -> None:
 
 def new_app(**keywords: Any) -> App:
     return App(
+        console=Console(file=sys.stdout),  # help keeps its colours
+        group_parameters=Group("Parameters", sort_key=1),
         help_format="plaintext",
         default_parameter=Parameter(negative=()),
         suppress_keyboard_interrupt=False,
@@ -52,6 +56,7 @@ def run(app: App) -> None:
     """A user's mistake ends with one line and status 2, and any other known failure with 1."""
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its failures are reported as our errors
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    escape_output()
     start_log("%(message)s")
     try:
         app()
@@ -64,6 +69,8 @@ def run(app: App) -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    except MemoryError as error:
+        _fail(f"error: {out_of_memory(error)}", error, 1)
     except (StepwireError, OSError) as error:
         _fail(f"error: {error}", error, 2 if isinstance(error, InvalidInputError) else 1)
 

@@ -4,12 +4,13 @@ Kernels do not check bounds: whatever comes from the wire or a file is checked b
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic
+from numba.extending import intrinsic, is_jitted
 
 from stepwire.arrays import Array, Integers
 
@@ -23,8 +24,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use and keep the result on disk. The kernel runs without the GIL."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    """Compile on first use, and keep the result on disk if any cache folder can be written.
+
+    The kernel runs without the GIL.
+    """
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # Numba's only way to say that it has no such folder
+        if is_jitted(compiled):
+            compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:

@@ -58,6 +58,10 @@ class DeadlineError(StepwireError):
     status = "DEADLINE_EXCEEDED"
 
 
+def out_of_memory(error: MemoryError) -> str:
+    return f"out of memory{f' ({error})' if str(error) else ''}; use fewer bins or copies"
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is not among `known`, and suggest the nearest."""
     by_lower_case = {each.lower(): each for each in known}

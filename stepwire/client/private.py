@@ -32,4 +32,5 @@ class PrivateTransport(RemoteTransport):
 
     def close(self) -> None:
         super().close()
+        self._child.kill()  # a process forked since would hold its standard input open
         self._child.communicate()
