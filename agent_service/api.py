@@ -10,7 +10,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from agent_service import launch
+from agent_service import launch, recording
+from agent_service.exact.evaluation import evaluate_policy
 from agent_service.exact.solution import Solution, solve_model
 from agent_service.policy import Policy
 from agent_service.problem import check_same_spaces
@@ -18,11 +19,12 @@ from agent_service.runs import Run, find_run
 from agent_service.served import ServedSource
 from agent_service.settings import Goal, Settings, check_scoring, read_files
 from agent_service.sources import open_source
-from agent_service.storage import StorageError, holding
+from agent_service.storage import holding
 from agent_service.training import Watcher
 from stepwire.client.replicas import Place
 from stepwire.client.service import Options
 from stepwire.errors import NotFoundError
+from stepwire.files import File
 
 RunLike = Run | str | Path
 
@@ -55,9 +57,10 @@ def train(
         with holding(run.path):
             try:
                 launch.carry_out(run, source, watchers)
-            except Exception as error:
+            except BaseException:
                 # If saving failed, steps may have been taken and recorded without being counted.
-                if not run.steps and not isinstance(error, StorageError):
+                recorded_steps = (each.HasField("rewards") for each in recording.read(run.path))
+                if not run.steps and not any(recorded_steps):
                     run.discard()
                 raise
     return run
@@ -109,13 +112,24 @@ def evaluate(
         return source.score(run, chosen, episodes, seed)
 
 
-def solve(env: str, /, options: Options | None = None, **keywords: Any) -> Solution:
-    """The exact optimum of an environment that offers its model. Keywords give the `Goal`."""
+def solve(
+    env: str,
+    /,
+    options: Options | None = None,
+    *,
+    policy: str | Path | None = None,
+    **keywords: Any,
+) -> Solution:
+    """The exact optimum of an environment that offers its model, or the exact values of the
+    `policy` in a CSV file. Keywords give the `Goal`.
+    """
+    file = File.read(policy) if policy else None
     place, goal = _split(keywords)
     given = Goal.parse(goal, "setting")
     with closing(ServedSource(env, _place_or({"in_process": True}, place))) as source:
         options, problem = source.pose(options or {}, given)
-        return solve_model(source.replicas.first().model(env, options), problem)
+        model = source.replicas.first().model(env, options)
+    return evaluate_policy(model, problem, file) if file else solve_model(model, problem)
 
 
 def load_run(run: RunLike) -> Run:

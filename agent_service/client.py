@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agent_service.settings import Settings, check_scoring, read_files
+from agent_service.storage import creating
 from stepwire.arrays import Array, Batch, Floats
 from stepwire.channels import Channel
 from stepwire.description import Description
@@ -120,13 +121,11 @@ class Agent:
 
     def fetch(self, name: str, out: str | Path) -> Path:
         """Copy a run's policy to a new folder, which `load_policy` and `--from` then take."""
-        if (folder := Path(out)).exists() and any(folder.iterdir()):
-            raise InvalidInputError(f"{folder} is not empty, and a run is never overwritten")
         with tempfile.TemporaryFile() as file:
             for response in self._stream(self._stub.GetPolicy, pb.GetPolicyRequest(name=name)):
                 file.write(response.piece)
-            with zipfile.ZipFile(file) as archive:
-                archive.extractall(folder)
+            with zipfile.ZipFile(file) as archive, creating(folder := Path(out)):
+                archive.extractall(folder, sorted(archive.namelist(), key="run.json".__eq__))
         return folder
 
     def act(

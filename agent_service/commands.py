@@ -1,7 +1,6 @@
 """The learner's commands."""
 
 import json
-import math
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext, redirect_stdout
@@ -9,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from cyclopts import Parameter, validators
 
 from agent_service import api, exports, report
@@ -17,7 +17,8 @@ from agent_service.progress import Display
 from agent_service.remote import Remote
 from agent_service.runs import Run
 from agent_service.score_report import score_lines
-from agent_service.settings import Goal, Settings
+from agent_service.settings import COMMON, Goal, Settings
+from stepwire.arrays import Floats
 from stepwire.errors import InvalidInputError
 from stepwire.flags import AtFlag, JsonFlag, SetFlag, parse_options
 from stepwire.unserved import LIVE
@@ -27,8 +28,8 @@ def train(
     env: Env,
     /,
     *,
-    options: SetFlag = (),
-    out: Annotated[Path | None, Parameter(metavar="RUN_DIR")] = None,
+    options: Annotated[SetFlag, Parameter(group=COMMON)] = (),
+    out: Annotated[Path | None, Parameter(metavar="RUN_DIR", group=COMMON)] = None,
     episodes: Annotated[int | None, Parameter(validator=validators.Number(gte=0))] = None,
     start_from: Annotated[Path | None, Parameter(name="--from", metavar="RUN_DIR")] = None,
     recorded: Annotated[tuple[Path, ...], Parameter(metavar="RUN_DIR", show_default=False)] = (),
@@ -107,6 +108,7 @@ def solve(
     *,
     options: SetFlag = (),
     at: AtFlag = None,
+    policy: Annotated[Path | None, Parameter(metavar="CSV")] = None,
     out: OutDir = None,
     as_json: JsonFlag = False,
     goal: Annotated[Goal | None, Parameter(name="*")] = None,
@@ -114,22 +116,30 @@ def solve(
     """Find the exact optimal values and policy of an environment that offers its model.
 
     Args:
-        out: Also write values.csv and policy.csv to this folder.
+        policy: Value this policy instead: each state's action, or its probability for each action.
+        out: Also write values.csv, q.csv and the optimal policy.csv to this folder.
     """
-    solution = api.solve(env, parse_options(options), at=at, **given(goal))
+    solution = api.solve(env, parse_options(options), policy=policy, at=at, **given(goal))
     if out:
         exports.export_solution(solution, out)
     if not as_json:
         return _print(report.solution_lines(solution))
-    policy = solution.policy.reshape(len(solution.values), -1).T.tolist()
-    by_steps_left = [[None if action < 0 else action for action in row] for row in policy]
+    problem = solution.problem
+    first = int(problem.description.actions.leaves[0].low)
+    actions = solution.policy.reshape(len(solution.values), -1).T
+    by_steps_left = np.where(actions < 0, np.array(None), actions + first).tolist()
+    states = problem.state_names()
     facts: dict[str, Any] = {
-        "objective": solution.problem.objective,
-        "start_value": solution.start_value,
-        "values": [None if math.isnan(value) else value for value in solution.values.tolist()],
+        "objective": problem.objective,
+        "start_value": _finite(np.array(solution.start_value)),
+        "values": _finite(solution.values),
+        "action_values": _finite(solution.action_values),
         "policy": by_steps_left[-1],
+        "states": list(states),
+        "actions": list(problem.action_names()),
+        "final_states": [states[state] for state in solution.final_states],
     }
-    if solution.problem.horizon:
+    if problem.horizon:
         facts["policy_by_steps_left"] = dict(enumerate(by_steps_left, start=1))
     return _print(facts)
 
@@ -141,6 +151,11 @@ def export(run_dir: RunDir, /, *, out: OutDir = None) -> None:
         out: Where to write them. Default: the run's folder.
     """
     _print(map(str, exports.export_run(api.load_run(run_dir), out or run_dir)))
+
+
+def _finite(numbers: Floats) -> Any:
+    """As JSON has them, with null for any that is not finite."""
+    return np.where(np.isfinite(numbers), numbers, np.array(None)).tolist()
 
 
 def _backend(agent: str | None) -> Any:

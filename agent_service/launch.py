@@ -9,11 +9,13 @@ from google.protobuf.message import DecodeError
 
 from agent_service import checkpoints, defaults, interrupts, loop, recording
 from agent_service.crew import Crew
+from agent_service.exact.comparison import refuse_unbounded
 from agent_service.feed import Feed
 from agent_service.keeper import Keeper
-from agent_service.problem import check_same_spaces
+from agent_service.problem import Problem, check_same_spaces
 from agent_service.rehearsal import rehearse
-from agent_service.runs import Run, claim_folder
+from agent_service.runs import Run, new_folder
+from agent_service.served import ServedSource
 from agent_service.settings import Settings, check_scoring
 from agent_service.sources import Source
 from agent_service.step import RECORDED
@@ -40,29 +42,45 @@ class Order:
 
 
 def prepare(
-    order: Order, source: Source, out: str | Path | None, parent: Path = Path("runs")
+    order: Order,
+    source: Source,
+    out: str | Path | None,
+    parent: Path = Path("runs"),
+    *,
+    solving: bool = True,
 ) -> Run:
-    """Check everything that can be checked, and only then make the run's folder."""
+    """Check everything that can be checked, and only then make the run's folder.
+
+    Without `solving`, `check_bounded` is left to whoever carries the run out.
+    """
     check_scoring(order.episodes)
     given = _inherit(order.settings, order.start_from) if order.start_from else order.settings
     options, problem = source.pose(order.options, given, given.action_levels)
     for earlier in filter(None, [order.start_from, *order.recorded]):
         check_same_spaces(earlier.description, problem.description)
     given, replicas = source.plan_for(options, problem, given)
+    if solving:
+        check_bounded(source, options, problem)
     plan = defaults.complete(given, problem, replicas, warm=order.start_from is not None)
     training = Training(problem, plan, order.files)
     if order.start_from:
         _warm_start(training, order.start_from)
     for earlier in order.recorded:
         _play_back(training, earlier)
-    path = claim_folder(out, source.name, parent)
     place = source.place.chosen()
-    run = Run(path, source.name, options, plan, problem.description, place, order.files)
-    run.scoring_episodes = order.episodes
-    if order.start_from or order.recorded or source.name == LIVE:
-        checkpoints.write(path, training.snapshot())
-    run.create()
+    with new_folder(out, source.name, parent) as path:
+        run = Run(path, source.name, options, plan, problem.description, place, order.files)
+        run.scoring_episodes = order.episodes
+        if order.start_from or order.recorded or source.name == LIVE:
+            checkpoints.write(path, training.snapshot())
+        run.create()
     return run
+
+
+def check_bounded(source: Source, options: Mapping[str, Any], problem: Problem) -> None:
+    """Refuse a total reward that the environment's model shows to have no finite optimum."""
+    if isinstance(source, ServedSource):
+        refuse_unbounded(source.replicas.first(), source.name, options, problem)
 
 
 def carry_out(run: Run, source: Source, watchers: Sequence[Watcher] = ()) -> None:

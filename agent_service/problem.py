@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from agent_service.actions import Actions
+from agent_service.labels import Labels, count_values, every_label, labels_of
 from agent_service.settings import Goal, Objective
 from agent_service.state_tables import Names
 from stepwire.arrays import Batch
@@ -63,18 +64,27 @@ class Problem:
             return observations
         return [*observations, np.full(len(observations[0]), steps_left or self.horizon)]
 
+    def state_names(self) -> Labels:
+        """The environment's own name for each state, where those can be counted."""
+        return self.description.state_names or every_label(self.description.observations)
+
+    def action_names(self) -> Labels:
+        layout, count = self.description.actions, self.actions.count
+        if len(self.description.action_names) == count:
+            return self.description.action_names
+        if count_values(layout) == count:
+            return every_label(layout)
+        return labels_of(layout, self.actions.batch(np.arange(count)))
+
     def names(self, rows: int) -> Names:
-        """Names for the rows and columns of a table of action values."""
-        states, actions = self.description.state_names, self.description.action_names
-        if self.horizon and isinstance(self.description.observation_space, spaces.Discrete):
-            states = [
-                f"{state} with {left + 1} left"
-                for state in states or range(rows // self.horizon)
-                for left in range(self.horizon)
-            ]
-        return Names(
-            states if len(states) == rows else range(rows), actions or range(self.actions.count)
-        )
+        """Names for the rows and columns of a table of action values. Bins are only numbered."""
+        states: Labels = range(rows)
+        if count_values(self.observations) == rows:
+            states = self.state_names()
+            if self.horizon:
+                steps = range(1, self.horizon + 1)
+                states = [f"{state} with {left} left" for state in states for left in steps]
+        return Names(states, self.action_names())
 
 
 def check_same_spaces(expected: Description, found: Description) -> None:

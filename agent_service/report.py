@@ -3,17 +3,22 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
+
 from agent_service.exact.solution import Solution
+from agent_service.features import Table
 from agent_service.grids import FINAL_CELLS, every_state
 from agent_service.policy import Policy
+from agent_service.problem import Problem
 from agent_service.runs import Run
 from agent_service.score_report import MEASURES, score_lines
 from agent_service.settings import Plan
 from stepwire.arrays import Floats, Integers
 from stepwire.description import Description
+from stepwire.terminal import printable
 
 _ARROWS = {"up": "^", "down": "v", "left": "<", "right": ">"}
-_WIDEST_GRID, _WIDEST_NUMBERS, _LONGEST_LIST = 60, 14, 60
+_WIDEST_GRID, _WIDEST_NUMBERS, _LONGEST_LIST = 60, 14, 100
 
 
 def quantity(number: float) -> str:
@@ -48,16 +53,20 @@ def run_lines(run: Run) -> Iterator[str]:
 
 
 def policy_lines(policy: Policy) -> Iterator[str]:
-    """For a grid: its arrows or, after prediction, its state values."""
-    problem, grid = policy.problem, policy.problem.description.grid
-    if not grid or max(len(grid), len(grid[0])) > _WIDEST_GRID:
-        return
-    values = every_state(policy)
-    if policy.chances is None:
-        yield from _arrows(problem.description, values.greedy())
-    else:
-        yield from _numbers(grid, values.best().array())
-    yield ""
+    """A grid's arrows or, after prediction, its values. Other named states are listed."""
+    description, grid = policy.problem.description, policy.problem.description.grid
+    if grid and max(len(grid), len(grid[0])) <= _WIDEST_GRID:
+        values = every_state(policy)
+        if policy.chances is None:
+            yield from (*_arrows(description, values.greedy()), "")
+        else:
+            yield from (*_numbers(grid, values.best().array()), "")
+    elif description.state_names and not grid:
+        values, shown = every_state(policy), np.ones(len(description.state_names), bool)
+        if description.has_masks and isinstance(policy.features, Table):  # those it acted in
+            shown = policy.features.ever_allowed.reshape(len(shown), -1).sum(axis=1) > 0
+        choices = (values.greedy(), values.full()) if policy.chances is None else None
+        yield from _list(policy.problem, np.flatnonzero(shown), values.best().array(), choices)
 
 
 def solution_lines(solution: Solution) -> Iterator[str]:
@@ -68,15 +77,38 @@ def solution_lines(solution: Solution) -> Iterator[str]:
         if len(grid[0]) <= _WIDEST_NUMBERS:
             yield from (*_numbers(grid, solution.values), "")
         yield from (*_arrows(description, actions), "")
-    elif len(actions) <= _LONGEST_LIST:
-        states = description.state_names or range(len(actions))
-        names = description.action_names or range(problem.actions.count)
-        width = max(len(str(state)) for state in states)
-        for state, value, action in zip(states, solution.values, actions, strict=True):
-            if action >= 0:
-                yield f"{state!s:<{width}}  {value:10.4f}  {names[action]}"
-        yield ""
-    yield f"optimal {MEASURES[problem.objective]} from the start: {solution.start_value:.6g}"
+    choices = actions, solution.action_values
+    yield from _list(problem, np.flatnonzero(actions >= 0), solution.values, choices)
+    if description.state_names and not grid:
+        final = [description.state_names[state] for state in solution.final_states]
+        more = f", and {len(final) - _LONGEST_LIST:,} more" if final[_LONGEST_LIST:] else ""
+        yield f"final states: {', '.join(final[:_LONGEST_LIST]) or 'none'}{more}"
+    whose = "optimal" if solution.is_optimal else "this policy's"
+    yield f"{whose} {MEASURES[problem.objective]} from the start: {solution.start_value:.6g}"
+
+
+def _list(
+    problem: Problem, states: Integers, values: Floats, choices: tuple[Integers, Floats] | None
+) -> Iterator[str]:
+    """A line for each state: its V and, given `choices`, its action and each action's Q."""
+    if len(states) > _LONGEST_LIST:
+        yield f"{len(states):,} states are too many to list: `export` and `solve --out` write CSV"
+        return
+    names, actions = problem.state_names(), problem.action_names()
+    columns = [["state", *(names[s] for s in states)], ["V", *map(_number, values[states])]]
+    if choices:
+        columns.append(["action", *(actions[action] for action in choices[0][states])])
+        for name, q in zip(actions, choices[1][states].T, strict=True):
+            columns.append([f"Q({name})", *(_number(x) if x > -np.inf else "." for x in q)])
+    texts = [[printable(str(cell)) for cell in column] for column in columns]
+    widths = [max(map(len, column)) for column in texts]
+    for state, *cells in zip(*texts, strict=True):
+        yield "  ".join([state.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+    yield ""
+
+
+def _number(value: float) -> str:
+    return "." if math.isnan(value) else f"{value:.4f}"
 
 
 def _arrows(description: Description, actions: Integers) -> Iterator[str]:
@@ -92,7 +124,7 @@ def _arrows(description: Description, actions: Integers) -> Iterator[str]:
 
 
 def _numbers(grid: Sequence[str], values: Floats) -> Iterator[str]:
-    texts = ["." if math.isnan(value) else f"{value:.4f}" for value in values]
+    texts = [_number(value) for value in values]
     return _draw(grid, lambda state, _: texts[state], max(map(len, texts)))
 
 

@@ -4,6 +4,8 @@ import csv
 import json
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -17,8 +19,9 @@ from agent_service import checkpoints
 from agent_service.curve import Point
 from agent_service.policy import Policy
 from agent_service.problem import Problem
+from agent_service.run_record import check_record
 from agent_service.settings import Plan
-from agent_service.storage import reading, replacing
+from agent_service.storage import FolderTakenError, creating, reading, replacing
 from stepwire.description import Description
 from stepwire.errors import InvalidInputError, NotFoundError
 from stepwire.files import File
@@ -148,7 +151,10 @@ def find_run(path: Path) -> Path:
 def read_record(path: Path) -> dict[str, Any]:
     with reading(find_run(path) / "run.json"):
         record = json.loads((path / "run.json").read_bytes())
-        version = record["format"]
+        if not isinstance(record, dict) or type(version := record.get("format")) is not int:
+            raise ValueError("field format: should be a whole number")
+        if version == FORMAT:
+            check_record(record)
     if version != FORMAT:
         raise InvalidInputError(
             f"{path} has format {version}, and this Stepwire reads {FORMAT}: upgrade Stepwire"
@@ -164,27 +170,21 @@ def read_curve(path: Path) -> list[Point]:
         return [Point(int(a), int(b), float(c or "nan"), float(d or "nan")) for a, b, c, d in rows]
 
 
-def claim_folder(out: str | Path | None, environment: str, parent: Path = Path("runs")) -> Path:
-    """A folder for a new run: `out` if it is new or empty, or else a fresh one under `parent`."""
-    if out is not None:
-        if not _claim(Path(out)):
-            raise InvalidInputError(f"{out} is not empty, and a run is never overwritten")
-        return Path(out)
+@contextmanager
+def new_folder(out: str | Path | None, environment: str, parent: Path) -> Iterator[Path]:
+    """A folder to create a run in: `out` if it is new or empty, or a fresh one under `parent`."""
     name = re.sub(r"[^A-Za-z0-9_]+", "-", environment)[:60].strip("-") or "run"
     stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
-    paths = (parent / (stem if attempt == 1 else f"{stem}-{attempt}") for attempt in count(1))
-    return next(filter(_claim, paths))
-
-
-def _claim(path: Path) -> bool:
-    path.mkdir(parents=True, exist_ok=True)
-    if any(path.iterdir()):
-        return False
-    try:
-        (path / "description.json").touch(exist_ok=False)
-    except FileExistsError:
-        return False
-    return True
+    with ExitStack() as stack:
+        if out is not None:
+            stack.enter_context(creating(path := Path(out)))
+        for attempt in count(1) if out is None else ():
+            path = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
+            with suppress(FolderTakenError):
+                if not path.exists():
+                    stack.enter_context(creating(path))
+                    break
+        yield path
 
 
 def _input(run: Path, kind: str, key: str) -> Path:

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 from pydantic import Field
 
 from stepwire.errors import InvalidInputError
@@ -16,13 +16,17 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(ge=1)]
 
+COMMON = Group("Common", sort_key=0)
+"""The few flags that a beginner needs, which head the help."""
+_FIRST = Parameter(group=COMMON)
+
 
 class Goal(Fields):
     """What a policy should make as large as it can."""
 
     objective: Objective | None = None
     """Default: discounted, or total where the discount is 1."""
-    gamma: Share | None = None
+    gamma: Annotated[Share | None, _FIRST] = None
     """The discount. Default: what the environment declares, or 0.99."""
     horizon: Count | None = None
     """Steps in a finite-horizon episode. Default: the environment's time limit."""
@@ -31,11 +35,11 @@ class Goal(Fields):
 class Settings(Goal):
     """A setting left as None is derived from the environment's description; see `defaults`."""
 
-    algorithm: str | None = None
-    """q-learning, sarsa, expected-sarsa, double-q, q-lambda, sarsa-lambda, dyna-q,
-    prioritized-sweeping, replay, td, ucb, thompson, or your own as module:name.
-    Default: Q-learning, with planning or replay where steps are scarce."""
-    steps: Count | None = None
+    algorithm: Annotated[str | None, _FIRST] = None
+    """q-learning, sarsa, expected-sarsa, double-q, q-lambda, sarsa-lambda, dyna-q, \
+prioritized-sweeping, replay, td, ucb, thompson, or your own as module:name. \
+Default: Q-learning, with planning or replay where steps are scarce."""
+    steps: Annotated[Count | None, _FIRST] = None
     """Steps to learn from, over all copies."""
     copies: Count | None = None
     """Copies of the environment, over all sessions."""
@@ -44,13 +48,13 @@ class Settings(Goal):
     seed: Annotated[int, Field(ge=0)] = 0
     """The same seed and settings give the same weights."""
 
-    alpha: Annotated[float, Field(gt=0, le=1)] | None = None
+    alpha: Annotated[Annotated[float, Field(gt=0, le=1)] | None, _FIRST] = None
     """The step size. Default: each weight's own, which decays as its errors turn to noise."""
     final_alpha: Share | None = None
     """The step size at the end. Default: alpha throughout."""
     exploration: Literal["epsilon-greedy", "softmax"] | None = None
     """Default: epsilon-greedy, or softmax if a temperature is given."""
-    epsilon: Share | None = None
+    epsilon: Annotated[Share | None, _FIRST] = None
     """The chance of a random action. Default: one that decays."""
     final_epsilon: Share | None = None
     """Epsilon at the end. Default: a given epsilon throughout."""
@@ -88,8 +92,8 @@ class Settings(Goal):
     """For td: a CSV file of each state's action, or of its probability for each action."""
     record: Annotated[bool, Parameter(negative="--no-record")] = True
     """Keep a real device's steps in the run, for `--recorded` to learn from."""
-    trace: bool = False
-    """Print each update with its numbers."""
+    trace: Annotated[bool, _FIRST] = False
+    """Print every term of each update."""
 
 
 class Plan(Settings):

@@ -1,18 +1,18 @@
 """CSV files with a row for each state: policies, action values and state values."""
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from agent_service.labels import Labels
 from stepwire.arrays import Floats, Integers
 from stepwire.errors import unknown
 from stepwire.files import File
 from stepwire.tables import Row, Sheet, column_key, write_csv
-
-Labels = Sequence[str] | range
 
 
 class Names(NamedTuple):
@@ -51,7 +51,7 @@ def read_action_values(file: File, names: Names) -> Floats:
     return values
 
 
-def write_numbers(path: Path, states: Labels, columns: Labels, table: Floats) -> None:
+def write_numbers(path: Path, states: Iterable[object], columns: Labels, table: Floats) -> None:
     """A number that is not finite, such as a forbidden action's value, is left empty."""
     rows = (
         [state, *(number if math.isfinite(number) else "" for number in numbers.tolist())]
@@ -70,21 +70,27 @@ class _Finder:
     """Finds a state or an action by its name, in any letter case, or else by its number."""
 
     def __init__(self, kind: str, labels: Labels) -> None:
-        self._kind, self._count = kind, len(labels)
+        self._kind = kind
+        self._numbers = labels if isinstance(labels, range) else range(len(labels))
         self._names = [] if isinstance(labels, range) else labels
         self._exact = {name: at for at, name in enumerate(self._names)}
-        self._loose = {column_key(name): at for at, name in enumerate(self._names)}
+        self._loose = {_loosely(name): at for at, name in enumerate(self._names)}
 
     def find(self, text: str, row: Row) -> int:
-        found = self._exact.get(text, self._loose.get(column_key(text)))
+        found = self._exact.get(text, self._loose.get(_loosely(text)))
         if found is not None:
             return found
-        digits = text.removesuffix(".0")
-        if digits.isdecimal() and len(digits) < 20 and int(digits) < self._count:
-            return int(digits)
+        digits = re.sub("^_", "-", text).removesuffix(".0")  # a heading's minus is read as _
+        if re.fullmatch(r"-?\d{1,19}", digits) and int(digits) in self._numbers:
+            return self._numbers.index(int(digits))
         if self._names:
             raise row.error(unknown(self._kind, text, self._names))
-        raise row.error(f"{self._kind} {text!r} is not a number from 0 to {self._count - 1}")
+        first, last = self._numbers[0], self._numbers[-1]
+        raise row.error(f"{self._kind} {digits!r} is not a number from {first} to {last}")
+
+
+def _loosely(name: str) -> str:
+    return column_key(name.replace(", ", ","))
 
 
 def _rows(sheet: Sheet, names: Names) -> Iterator[tuple[int, Row]]:

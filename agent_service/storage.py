@@ -2,13 +2,21 @@
 
 import fcntl
 import os
+import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from stepwire.errors import InvalidInputError, NotReadyError, StepwireError
+
+_UNFINISHED = ".creating"
+_PARTS = "description.json", "inputs", "checkpoint.npz", "curve.csv", "decisions.csv", ".*.partial"
+
+
+class FolderTakenError(InvalidInputError):
+    """A new run's folder holds something already."""
 
 
 class StorageError(StepwireError):
@@ -55,6 +63,39 @@ def holding(folder: Path, wait: bool = False) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def creating(folder: Path) -> Iterator[None]:
+    """Claim a new or empty folder for a run, whose run.json must be written last.
+
+    A failure leaves it empty. What a kill leaves is marked, and the next try clears that away.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    taken = FolderTakenError(f"{folder} is not empty, and a run is never overwritten")
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(holding(folder))
+        except NotReadyError:
+            raise taken from None
+        marker = folder / _UNFINISHED
+        found = set(folder.iterdir()) - {marker}
+        if found and not (marker.exists() and all(any(map(x.match, _PARTS)) for x in found)):
+            raise taken
+        try:
+            marker.touch()
+            _remove(found)
+            yield
+        except BaseException:
+            _remove(path for part in ("run.json", *_PARTS) for path in list(folder.glob(part)))
+            raise
+        finally:
+            marker.unlink(missing_ok=True)
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def stamp(path: Path) -> tuple[int, int] | None:

@@ -156,8 +156,10 @@ def test_trace_prints_the_textbook_update():
     Path("table.csv").write_text("state,action,next_state,reward\na,go,b,-0.04\nb,go,end,1")
     flags = "--set table=table.csv --initial q.csv --alpha 0.5 --gamma 1 --steps 2 --trace"
     assert stepwire("train", "mdp", *flags.split()).stdout.splitlines()[:2] == [
-        "state a  action go  reward -0.04  target 0.56  old 4.2  new 2.38",
-        "state b  action go  reward 1  target 1  old 0.6  new 0.8",
+        "state a  action go  reward -0.04  next b  max Q(s') 0.6  alpha 0.5  gamma 1"
+        "  target 0.56  old 4.2  new 2.38",
+        "state b  action go  reward 1  next end (final)  max Q(s') 0  alpha 0.5  gamma 1"
+        "  target 1  old 0.6  new 0.8",
     ]
 
 

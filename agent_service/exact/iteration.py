@@ -30,15 +30,21 @@ def best_policy(process: Process, discount: float) -> tuple[Floats, Integers]:
     rewards = np.where(process.allowed.ravel(), process.rewards, -np.inf)
     floor = _TOLERANCE * np.abs(process.rewards).max() if discount == 1 else 0.0
     table = moves.indptr, moves.indices, discount * moves.data, rewards
+
+    def sweep(values: Floats) -> bool:
+        process.budget.spend(moves.nnz + len(rewards))
+        return _sweep(*table, order, floor, values, actions)
+
+    values = None
     while True:
-        values = process.values(process.certain(actions), discount)
+        values = process.values(process.certain(actions), discount, guess=values)
         if not np.isfinite(values).all():
             state = int(np.isfinite(values).argmin())
             raise UnboundedError(int(process.states[state]), np.sign(values[state]))
         before = actions.copy()
-        if not _sweep(*table, order, floor, values, actions) or (actions == before).all():
+        if not sweep(values) or (actions == before).all():
             return values, actions
-        if not all(_sweep(*table, order, floor, values, actions) for _ in range(_SWEEPS)):
+        if not all(sweep(values) for _ in range(_SWEEPS)):
             return values, actions
 
 
@@ -73,6 +79,7 @@ def _resting_pairs(process: Process) -> Flags:
     """The pairs that pay nothing, and lead only to states that have such a pair."""
     resting = process.allowed.ravel() & (process.rewards == 0)
     while resting.any():
+        process.budget.spend(process.moves.nnz + 10 * len(resting))
         restless = ~resting.reshape(process.allowed.shape).any(axis=1)
         failing = resting & (process.moves @ restless > 0)
         if not failing.any():

@@ -1,12 +1,14 @@
 """A model as sparse matrices, and the exact value of a policy in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import csgraph
 
+from agent_service.exact.budget import Budget
+from agent_service.exact.linear import solve_bellman
 from stepwire.arrays import Flags, Floats, Integers
 from stepwire.model import Model, spread
 
@@ -28,10 +30,15 @@ class Process:
     """Each pair's chance of ending the episode."""
     rewards: Floats
     """Each pair's expected reward."""
+    restarts: bool
+    """Whether `moves` leads on from the end of an episode to the next one's start."""
+    budget: Budget
 
     @classmethod
-    def of(cls, model: Model, *, endless: bool = False) -> Self:
+    def of(cls, model: Model, budget: Budget | None = None, *, endless: bool = False) -> Self:
         """With `endless`, an episode's end leads on to the next one's start."""
+        budget = budget or Budget()
+        budget.spend(100 * len(model.pairs))
         states = np.flatnonzero(model.reachable)
         pairs = (states[:, None] * model.actions + np.arange(model.actions)).ravel()
         size, chances = model.states * model.actions, model.probabilities
@@ -44,13 +51,15 @@ class Process:
         ends = np.bincount(model.pairs, chances * model.terminal, size)[pairs]
         rewards = np.bincount(model.pairs, chances * model.rewards, size)[pairs]
         starts = model.starts[states]
-        if endless:
+        if restarts := endless and bool(ends.any()):
+            budget.spend(100 * int(np.count_nonzero(ends) * np.count_nonzero(starts)))
             moves = moves + sparse.csr_array(ends[:, None]) @ sparse.csr_array(starts[None])
             ends = np.zeros_like(ends)
-        return cls(states, starts, model.allowed[states], moves, ends, rewards)
+        return cls(states, starts, model.allowed[states], moves, ends, rewards, restarts, budget)
 
     def action_values(self, values: Floats, discount: float) -> Floats:
         """One backup of every pair, as [state, action]. A forbidden one is -inf."""
+        self.budget.spend(self.moves.nnz + 10 * len(self.rewards))
         backed_up = self.rewards + discount * (self.moves @ values)
         return np.where(self.allowed, backed_up.reshape(self.allowed.shape), -np.inf)
 
@@ -58,29 +67,36 @@ class Process:
         """A table of actions, as one of chances."""
         return (actions[:, None] == np.arange(self.allowed.shape[1])).astype(float)
 
-    def values(self, chances: Floats, discount: float) -> Floats:
-        """The value of each state under a policy. With no discount, it can be infinite."""
+    def expected(self, table: Floats, chances: Floats) -> Floats:
+        """The value of each state, given those of its actions and their chances."""
+        return (chances * np.where(chances > 0, table, 0)).sum(axis=1)
+
+    def at_start(self, values: Floats) -> float:
+        starts = self.starts > 0  # another state's value may be infinite
+        return float(self.starts[starts] @ values[starts])
+
+    def following(self, chances: Floats) -> Self:
+        """The process in which each state has one action: to follow this policy."""
         pairs = np.flatnonzero(chances)
         entries = chances.ravel()[pairs], (pairs // chances.shape[1], pairs)
         choose = sparse.csr_array(entries, shape=(len(chances), chances.size))
-        chain, rewards = choose @ self.moves, choose @ self.rewards
+        moves, ends, rewards = (choose @ each for each in (self.moves, self.ends, self.rewards))
+        allowed = np.ones((len(chances), 1), bool)
+        return replace(self, allowed=allowed, moves=moves, ends=ends, rewards=rewards)
+
+    def values(self, chances: Floats, discount: float, guess: Floats | None = None) -> Floats:
+        """The value of each state under a policy. With no discount, it can be infinite."""
+        followed = self.following(chances)
+        chain, rewards = followed.moves, followed.rewards
         if discount < 1:
-            return _solve(discount * chain, rewards)
-        trapped, runaway = _endless_states(chain, rewards, choose @ self.ends > 0)
+            return solve_bellman(discount * chain, rewards, self.budget, guess)
+        trapped, runaway = _endless_states(chain, rewards, followed.ends > 0)
         ending = sparse.diags_array(1.0 * ~(trapped | runaway))
-        values = _solve(ending @ chain, rewards)
+        values = solve_bellman(sparse.csr_array(ending @ chain), rewards, self.budget, guess)
         if runaway.any():
-            values[runaway] = np.copysign(np.inf, _solve(ALMOST_ONE * chain, rewards)[runaway])
+            signs = solve_bellman(ALMOST_ONE * chain, rewards, self.budget)
+            values[runaway] = np.copysign(np.inf, signs[runaway])
         return values
-
-
-def _solve(chain: sparse.csr_array, rewards: Floats) -> Floats:
-    """V = r + P V. The matrix is diagonally dominant, so it needs no pivoting."""
-    matrix = sparse.csc_array(sparse.eye_array(len(rewards)) - chain)
-    factors = linalg.splu(
-        matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-    )
-    return factors.solve(rewards)
 
 
 def _endless_states(chain: sparse.csr_array, rewards: Floats, leaky: Flags) -> tuple[Flags, Flags]:

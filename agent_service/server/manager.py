@@ -8,15 +8,16 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from agent_service import api, launch
+from agent_service import launch
 from agent_service.runs import read_curve
+from agent_service.server import evaluator
 from agent_service.server.acting import Actor
 from agent_service.server.directory import Directory
 from agent_service.server.scheduler import WANTED, Scheduler
 from agent_service.server.store import Record, Store
 from agent_service.settings import Settings, file_settings
 from agent_service.sources import open_source
-from agent_service.storage import holding
+from agent_service.storage import StorageError, holding
 from stepwire.client.replicas import Place
 from stepwire.client.service import Options
 from stepwire.errors import InvalidInputError, NotReadyError, StepwireError
@@ -64,11 +65,15 @@ class Manager:
             self.store.open_with_policy(start_from) if start_from else None,
             [self.store.open(each) for each in recorded],
         )
-        if out and out.exists():
+        if out and (out / "run.json").exists():
             raise InvalidInputError(f"there is a run named {name} already")
         with open_source(environment, Place(**place)) as source:
-            run = launch.prepare(order, source, out, self.store.folder)
-        self.scheduler.submit(run.path, place, environment == LIVE)
+            run = launch.prepare(order, source, out, self.store.folder, solving=False)
+        try:
+            self.scheduler.submit(run.path, place, environment == LIVE)
+        except StorageError:
+            run.discard()
+            raise
         return self.record(run.path.name)
 
     def record(self, name: str) -> Record:
@@ -143,8 +148,8 @@ class Manager:
         run = self.store.open_with_policy(name)
         environment = environment or run.environment
         place = self.directory.find(environment, at)
-        episodes = _check_episodes(episodes)
-        return api.evaluate(run, options, env=environment, episodes=episodes, seed=seed, **place)
+        how = {"env": environment, "episodes": _check_episodes(episodes), "seed": seed}
+        return evaluator.evaluate(run=str(run.path), options=options, **how, **place)
 
     def delete(self, name: str) -> None:
         if self.scheduler.status(name):

@@ -54,8 +54,8 @@ class Store:
         if not known or known[0] != version:
             try:
                 stored = read_record(self.folder / name)
-                shown = {key: type(blank)(stored[key]) for key, blank in _BLANK.items()}
-            except (StepwireError, KeyError, TypeError, ValueError) as error:
+                shown = {key: stored[key] for key in _BLANK}
+            except StepwireError as error:
                 shown = _BLANK | {"error": f"its record cannot be read: {error}"}
             known = self._records[name] = version, shown | {"name": name}
         return known[1]

@@ -15,13 +15,13 @@ from agent_service import launch, report
 from agent_service.runs import Run
 from agent_service.sources import open_source
 from agent_service.storage import holding
-from stepwire import process
+from stepwire import process, terminal
 from stepwire.client.replicas import Place
-from stepwire.errors import StepwireError, UnreachableError
+from stepwire.errors import StepwireError, UnreachableError, out_of_memory
 from stepwire.process import log
 
 
-def _stop_with_the_agent() -> None:
+def stop_with_the_agent() -> None:
     os.read(sys.stdin.fileno(), 1)
     os.kill(os.getpid(), signal.SIGTERM)
 
@@ -31,7 +31,9 @@ def _work(run: Run, place: Place) -> None:
     with open_source(run.environment, place) as source:
         while True:
             try:
-                source.pose(run.options, run.settings)
+                options, problem = source.pose(run.options, run.settings)
+                if not run.steps:
+                    launch.check_bounded(source, options, problem)
                 return launch.carry_out(run, source)
             except UnreachableError:
                 if run.status != "queued" or time.monotonic() > give_up:
@@ -41,16 +43,18 @@ def _work(run: Run, place: Place) -> None:
 
 def main(folder: Path, place: Place) -> None:
     os.nice(5)  # Act and the page come first
+    terminal.escape_output()
     process.run_as_service()
-    threading.Thread(target=_stop_with_the_agent, daemon=True).start()
+    threading.Thread(target=stop_with_the_agent, daemon=True).start()
     with holding(folder, wait=True):  # the last agent's worker may still be saving
         run = Run.open(folder)
         run.status = "queued"
         try:
             _work(run, place)
-        except (StepwireError, OSError) as error:
-            run.status, run.error = "failed", str(error)
-            log.error("%s failed: %s", folder.name, error, extra={"facts": {"run": folder.name}})
+        except (StepwireError, OSError, MemoryError) as error:
+            cause = out_of_memory(error) if isinstance(error, MemoryError) else str(error)
+            run.status, run.error = "failed", cause
+            log.error("%s failed: %s", folder.name, cause, extra={"facts": {"run": folder.name}})
             run.save_record()
         else:
             lines = "\n".join(report.run_lines(run))

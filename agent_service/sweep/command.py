@@ -13,7 +13,7 @@ from cyclopts import Parameter, validators
 
 from agent_service import defaults
 from agent_service.flags import Env, OutDir, given
-from agent_service.launch import Order
+from agent_service.launch import Order, check_bounded
 from agent_service.settings import Settings
 from agent_service.sources import open_source
 from agent_service.storage import holding, replacing
@@ -95,6 +95,7 @@ def _check(env: str, orders: list[Order], place: Place) -> list[Order]:
             if problem.description.exclusive or env == LIVE:
                 raise InvalidInputError(f"a sweep runs many copies at once, and there is one {env}")
             defaults.complete(source.plan_for(options, problem, order.settings)[0], problem)
+            check_bounded(source, options, problem)
             checked.append(replace(order, options=options))
     return checked
 
@@ -109,7 +110,7 @@ def _digest(content: bytes) -> str:
 
 
 def _claim(folder: Path, plan: str) -> None:
-    if not any(folder.iterdir()):
+    if all(path.match(".*.partial") for path in folder.iterdir()):
         with replacing(folder / "sweep.json") as partial:
             partial.write_text(plan)
     elif not (folder / "sweep.json").exists() or (folder / "sweep.json").read_text() != plan:

@@ -23,7 +23,8 @@ def rank(variants: Sequence[Variant], folders: Sequence[Sequence[Path]]) -> tupl
     scores = [[read_record(path)["score"] for path in paths] for paths in folders]
     finished = [score for seeds in scores for score in seeds if score]
     same_goal = not {"gamma", "objective", "horizon"} & variants[0].choices.keys()
-    measures = ("exact_value", "score") if same_goal else ()
+    same_limit = len({score.get("exact_time_limit") for score in finished}) <= 1
+    measures = ("exact_value" if same_limit else "value_within_limit", "score") if same_goal else ()
     measure = next(
         (m for m in measures if all(s.get(m) is not None for s in finished)), "mean_return"
     )

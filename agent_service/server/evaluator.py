@@ -1,0 +1,73 @@
+"""Scores a run in a process of its own, so that an exact solve cannot stall the agent's `Act`.
+
+The request and the answer are each a `Map` message, after its length as a varint.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from typing import IO, Any
+
+from google.protobuf import proto
+
+from agent_service import api
+from agent_service.server.worker import stop_with_the_agent
+from stepwire import process, terminal
+from stepwire.errors import LimitError, StepwireError, out_of_memory
+from stepwire.v1 import environment_pb2 as pb
+from stepwire.wire.values import decode_map, encode_map
+
+_turns = threading.Semaphore(4)
+
+
+def evaluate(**arguments: Any) -> dict[str, Any]:
+    """`api.evaluate`, with the run as a path and every argument a keyword."""
+    command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
+    with (
+        _turns,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as child,
+    ):
+        assert child.stdin and child.stdout
+        _send(arguments, child.stdin)
+        if (answer := _receive(child.stdout)) is None:
+            raise StepwireError(f"the scoring process ended with status {child.wait()}")
+        child.wait()
+    if "status" in answer:
+        kinds = {kind.status: kind for kind in StepwireError.__subclasses__()}
+        raise kinds.get(answer["status"], StepwireError)(answer["error"])
+    return json.loads(answer["score"])
+
+
+def _send(entries: dict[str, Any], stream: IO[bytes]) -> None:
+    proto.serialize_length_prefixed(encode_map(entries), stream)  # type: ignore[arg-type]
+    stream.flush()
+
+
+def _receive(stream: IO[bytes]) -> dict[str, Any] | None:
+    message = proto.parse_length_prefixed(pb.Map, stream)  # type: ignore[arg-type]
+    return decode_map(message) if message else None
+
+
+def main() -> None:
+    os.nice(5)  # Act and the page come first
+    terminal.escape_output()
+    process.run_as_service()
+    asked = _receive(sys.stdin.buffer) or sys.exit()
+    threading.Thread(target=stop_with_the_agent, daemon=True).start()
+    answer: dict[str, Any]
+    try:
+        answer = {"score": json.dumps(api.evaluate(asked.pop("run"), **asked))}
+    except StepwireError as error:
+        answer = {"status": error.status, "error": str(error)}
+    except MemoryError as error:
+        answer = {"status": LimitError.status, "error": out_of_memory(error)}
+    _send(answer, sys.stdout.buffer)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)
