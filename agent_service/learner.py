@@ -39,12 +39,12 @@ class Learner:
         self.features = make_features(problem.observations, actions, settings)
         alpha = self._schedule("alpha") if settings.alpha else None
         self.values = Values(self.features, actions, alpha)
+        kind = find_algorithm(settings.algorithm)
         if settings.trace:
-            self.values = TracedValues(self.features, actions, alpha, problem)
+            self.values = TracedValues(self.features, actions, alpha, problem, kind.bootstrap)
         set_initial_values(self.values, settings, problem, files)
         stream = new_stream(seeds.exploring(settings.seed))
         exploration = self._exploration(stream)
-        kind = find_algorithm(settings.algorithm)
         self.algorithm = kind(self.values, exploration, stream, settings, problem, files)
         # Features may change while there is still time to learn again what that loses.
         self._settled_at = 0.55 if kind.plans else 0.2

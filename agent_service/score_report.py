@@ -24,11 +24,15 @@ def score_lines(score: Mapping[str, Any]) -> Iterator[str]:
         yield f"baseline mean return {mean} over {held['episodes']:,} episodes"
     if "optimal_value" in score:
         value, best = score["exact_value"], score["optimal_value"]
+        limit, within = score.get("exact_time_limit"), score.get("value_within_limit")
+        scope = f"within {limit:,} steps" if limit else "with no time limit"
         if value is None:
-            yield f"exact    this policy may never finish; the optimum is {best:.6g}"
+            yield f"exact    this policy may never finish; the optimum is {best:.6g}, {scope}"
         else:
-            share = f" ({score['gap'] / abs(best):.2%})" if best else ""
-            yield f"exact    value {value:.6g}, optimum {best:.6g}, gap {score['gap']:.2g}{share}"
+            gap = f"{score['gap']:.2g}" + (f" ({score['gap'] / abs(best):.2%})" if best else "")
+            yield f"exact    value {value:.6g}, optimum {best:.6g}, gap {gap}, {scope}"
+            if within is not None and not math.isclose(within, value, rel_tol=1e-4):
+                yield f"         value {within:.6g} within the time limit, as scored"
     if "verdict" in score:
         yield f"verdict  {score['verdict']}"
 

@@ -10,7 +10,6 @@ from agent_service import checkpoints, scoring, seeds
 from agent_service.crew import Opener, Share
 from agent_service.defaults import has_readings, is_cheap
 from agent_service.exact.comparison import compare, optimum_if_small
-from agent_service.exact.solution import Solution
 from agent_service.feed import Feed, SessionLike
 from agent_service.intervals import interval
 from agent_service.problem import Problem, check_same_spaces
@@ -33,7 +32,6 @@ class ServedSource(Source):
     def __init__(self, name: str, place: Place) -> None:
         super().__init__(name, place)
         self.replicas = Replicas(place)
-        self._optimum: Solution | None = None
 
     def pose(
         self, options: Options, goal: Goal, levels: int | None = None
@@ -53,7 +51,6 @@ class ServedSource(Source):
             with suppress(UnreachableError, DeadlineError):
                 found = service.describe(self.name, _for_training(options, given))
                 check_same_spaces(problem.description, found)
-        self._optimum = optimum_if_small(self.replicas.first(), self.name, options, problem)
         return given, max(len(services), 1)
 
     def openers(self, run: Run) -> dict[str, Opener]:
@@ -76,7 +73,7 @@ class ServedSource(Source):
                 score = scoring.score(run, it, budget, seed)
         if _saw_no_reward(run):
             score["verdict"] = "training never saw a reward, so it had nothing to learn from"
-        optimum = self._optimum or optimum_if_small(service, self.name, options, problem)
+        optimum = optimum_if_small(service, self.name, options, problem)
         return score | compare(run.policy, optimum)
 
     def tune(self, run: Run, replica: str) -> None:

@@ -31,6 +31,8 @@ class Algorithm:
 
     suits: ClassVar[tuple[str, ...]] = "table", "bins", "linear", "tiles"
     """The features that it works with."""
+    bootstrap: ClassVar[str] = "value(s')"
+    """What `--trace` calls the value that the target discounts."""
     plans: ClassVar[bool] = False
     """Whether it learns much from each step, and so is given few steps and few copies."""
 

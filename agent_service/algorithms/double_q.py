@@ -13,6 +13,8 @@ class DoubleQ(Algorithm):
     A coin decides which of them learns from each step. Actions are chosen by their mean.
     """
 
+    bootstrap = "other Q(s',argmax)"
+
     def __post_init__(self) -> None:
         self.other = self.values.twin()
 

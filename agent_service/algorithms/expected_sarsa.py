@@ -7,6 +7,8 @@ from agent_service.step import Numbers, Step
 class ExpectedSarsa(Algorithm):
     """The target is r + gamma * the mean of Q(s', .) under the exploring policy."""
 
+    bootstrap = "E Q(s',.)"
+
     def target(self, step: Step) -> Numbers:
         values = self.values.of(step.after)
         return step.backup(values.mean(self.exploration.chances(values.table)))

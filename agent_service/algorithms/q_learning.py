@@ -11,6 +11,8 @@ _GAP = 0.9
 class QLearning(Algorithm):
     """The target is r + gamma * max Q(s', .)."""
 
+    bootstrap = "max Q(s')"
+
     def target(self, step: Step) -> Numbers:
         if not step.discount:
             return step.earned

@@ -9,6 +9,8 @@ from stepwire.outcome import patched
 class Sarsa(Algorithm):
     """The target is r + gamma * Q(s', a'), where a' is the action that is really taken next."""
 
+    bootstrap = "Q(s',a')"
+
     def select(self, states: States) -> Integers:
         if states.promised is None:
             states.promised = super().select(states)

@@ -16,6 +16,8 @@ class TemporalDifference(Algorithm):
 
     suits = "table", "bins"
 
+    bootstrap = "V(s')"
+
     def __post_init__(self) -> None:
         if not self.settings.policy:
             raise InvalidInputError("td predicts the values of a policy: give one with --policy")

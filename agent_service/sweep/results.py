@@ -9,7 +9,7 @@ import numpy as np
 
 from agent_service.pictures.charts import BLUE, new_chart
 from agent_service.runs import read_record
-from agent_service.scoring import interval
+from agent_service.intervals import interval
 from agent_service.sweep.trials import Variant
 from stepwire.tables import write_csv
 
@@ -21,7 +21,7 @@ _MOST_PLOTTED = 40
 def rank(variants: Sequence[Variant], folders: Sequence[Sequence[Path]]) -> tuple[str, list[Row]]:
     """The measure, and a row for each variant, best first. Any with failed seeds come last."""
     scores = [[read_record(path)["score"] for path in paths] for paths in folders]
-    finished = [score for seeds in scores for score in seeds if score]
+    finished = [score for seeds in scores for score in seeds if "episodes" in score]
     same_goal = not {"gamma", "objective", "horizon"} & variants[0].choices.keys()
     same_limit = len({score.get("exact_time_limit") for score in finished}) <= 1
     measures = ("exact_value" if same_limit else "value_within_limit", "score") if same_goal else ()
@@ -30,7 +30,7 @@ def rank(variants: Sequence[Variant], folders: Sequence[Sequence[Path]]) -> tupl
     )
     rows: list[Row] = []
     for variant, seeds, paths in zip(variants, scores, folders, strict=True):
-        values = np.array([score[measure] for score in seeds if measure in score])
+        values = np.array([score[measure] for score in seeds if score.get(measure) is not None])
         rows.append(
             {
                 "label": variant.label,

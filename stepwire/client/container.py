@@ -42,14 +42,14 @@ class ContainerTransport(RemoteTransport):
             self._container = _start(image, name, security)
             super().__init__(self._wait_for_health(image, security), patience)
         except BaseException:
-            self._keeper.communicate()
+            self._keeper.communicate(b"\n")
             raise
 
     def close(self) -> None:
         super().close()
         if isinstance(error := sys.exception(), StepwireError) and error.status in _ITS_FAULT:
             error.add_note(self._logs())
-        self._keeper.communicate()
+        self._keeper.communicate(b"\n")
 
     def _wait_for_health(self, image: str, security: Security) -> Channel:
         deadline = time.monotonic() + _START_SECONDS
@@ -97,7 +97,7 @@ def _start(image: str, name: str, security: Security) -> Any:
 
 
 def _keep(name: str) -> None:
-    sys.stdin.read()
+    sys.stdin.readline()  # not only its end, which a process forked since would hold off
     # A client killed while it was starting the container leaves the engine to finish that.
     for pause in 0, 1:
         time.sleep(pause)
