@@ -23,9 +23,9 @@ class Actions:
     bound.
     """
 
-    def __init__(self, layout: Layout, levels: int | None = None) -> None:
+    def __init__(self, layout: Layout, levels: int | None = None, widest: float = np.inf) -> None:
         self._layout = layout
-        self._inputs = inputs = Inputs(layout)
+        self._inputs = inputs = Inputs(layout, widest)
         self.plain = inputs.size == 1 and bool(inputs.categorical[0])
         """Whether a choice's number is the action itself."""
         grid = _grid(inputs, levels)

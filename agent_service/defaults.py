@@ -52,7 +52,7 @@ def complete(settings: Settings, problem: Problem, services: int = 1, warm: bool
         "sessions": sessions,
         "planning": _planning(settings, name, steps),
         "lambda_": _lambda(settings, problem, features, algorithm.plans),
-        **_exploration(settings, features, algorithm.plans, steps, warm),
+        **_exploration(settings, features, algorithm.plans, steps, warm, problem),
     }
     return Plan.parse(settings.model_dump() | derived, "setting")
 
@@ -103,7 +103,7 @@ def _algorithm(settings: Settings, problem: Problem, features: str, rows: int | 
     if settings.policy:
         return "td"
     textbook = settings.trace or settings.alpha or settings.epsilon is not None
-    if textbook or problem.objective == "average":
+    if textbook or problem.objective == "average" or problem.description.drift_steps:
         return "q-learning"
     if _is_plentiful(settings, problem, features):
         # Traces judge an action by what really follows it, not only by how the next reading looks.
@@ -211,7 +211,7 @@ def _batch(
 
 
 def _exploration(
-    settings: Settings, features: str, plans: bool, steps: int, warm: bool
+    settings: Settings, features: str, plans: bool, steps: int, warm: bool, problem: Problem
 ) -> dict[str, Any]:
     heated = settings.temperature or settings.final_temperature
     kind = settings.exploration or ("softmax" if heated else "epsilon-greedy")
@@ -224,6 +224,7 @@ def _exploration(
         replays = plans and features in ("tiles", "linear")
         usual = (round(0.2 * boldness(steps), 3), 0.0) if replays else (0.5, 0.02)
         usual = (0.05, 0.0) if warm else usual
+        usual = (0.3, 0.2) if problem.description.drift_steps else usual
     if getattr(settings, other) is not None or getattr(settings, f"final_{other}") is not None:
         raise InvalidInputError(f"{kind} exploration has no {other}")
     first, last = getattr(settings, name), getattr(settings, f"final_{name}")

@@ -25,7 +25,7 @@ from stepwire.errors import InvalidInputError, NotReadyError
 from stepwire.files import File
 from stepwire.unserved import LIVE
 
-_FEATURE_SETTINGS = "features", "bins", "tilings", "action_levels"
+_FEATURE_SETTINGS = "features", "bins", "tilings", "action_levels", "widest_bound"
 _GOAL_SETTINGS = "objective", "gamma", "horizon"
 
 
@@ -55,7 +55,7 @@ def prepare(
     """
     check_scoring(order.episodes)
     given = _inherit(order.settings, order.start_from) if order.start_from else order.settings
-    options, problem = source.pose(order.options, given, given.action_levels)
+    options, problem = source.pose(order.options, given)
     for earlier in filter(None, [order.start_from, *order.recorded]):
         check_same_spaces(earlier.description, problem.description)
     given, replicas = source.plan_for(options, problem, given)

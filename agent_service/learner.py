@@ -62,6 +62,8 @@ class Learner:
         self.algorithm.exploration.observe(step.earned)
         if self._problem.objective == "average":
             return self._update_differential(step)
+        if drift := self._problem.description.drift_steps:
+            self.algorithm.age(step.copies / self._settings.sessions / drift)
         step.discount = self._problem.discount
         self.algorithm.update(step)
         return None

@@ -14,7 +14,6 @@ from agent_service.settings import Plan
 from agent_service.step import States
 from agent_service.values import Values
 from stepwire.arrays import Array, Floats, Integers
-from stepwire.errors import InvalidInputError
 from stepwire.randomness import new_stream
 
 
@@ -61,11 +60,7 @@ class Policy:
         batch = problem.observations.pack(observation)
         for leaf, array in zip(problem.observations.leaves, batch, strict=True):
             leaf.check(array, bounded=False)
-        masks = None if mask is None else np.array([mask], bool)
-        if masks is not None and (masks.shape != (1, problem.actions.count) or not masks.any()):
-            raise InvalidInputError(
-                f"a mask needs a flag for each of {problem.actions.count} actions, with one set"
-            )
+        masks = problem.allowed(batch, np.hstack(mask) if isinstance(mask, tuple) else mask)
         action = problem.actions.batch(self.select(States(batch, masks)))
         return problem.description.actions.unstack(action)[0]
 

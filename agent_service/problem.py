@@ -5,14 +5,16 @@ from functools import cached_property
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from agent_service.actions import Actions
 from agent_service.labels import Labels, count_values, every_label, labels_of
 from agent_service.settings import Goal, Objective
 from agent_service.state_tables import Names
-from stepwire.arrays import Batch
+from stepwire.arrays import Batch, Flags
 from stepwire.description import DEFAULT_DISCOUNT, Description
 from stepwire.errors import InvalidInputError
+from stepwire.masks import observation_mask_leaves
 from stepwire.spaces import Layout
 
 
@@ -23,9 +25,10 @@ class Problem:
     discount: float
     horizon: int | None = None
     action_levels: int | None = None
+    widest_bound: float = 1e18
 
     @classmethod
-    def of(cls, description: Description, goal: Goal, levels: int | None = None) -> "Problem":
+    def of(cls, description: Description, goal: Goal) -> "Problem":
         """Fill in what the goal leaves open, and refuse one that contradicts itself."""
         objective, discount, horizon = goal.objective, goal.gamma, goal.horizon
         if objective is None and horizon:
@@ -44,7 +47,8 @@ class Problem:
                 raise InvalidInputError("this environment has no time limit: give a horizon")
         elif horizon:
             raise InvalidInputError(f"the {objective} objective has no horizon")
-        return cls(description, objective, 1.0 if discount is None else discount, horizon, levels)
+        grid = goal.model_dump(include={"action_levels", "widest_bound"})
+        return cls(description, objective, 1.0 if discount is None else discount, horizon, **grid)
 
     @cached_property
     def observations(self) -> Layout:
@@ -56,7 +60,27 @@ class Problem:
 
     @cached_property
     def actions(self) -> Actions:
-        return Actions(self.description.actions, self.action_levels)
+        return Actions(self.description.actions, self.action_levels, self.widest_bound)
+
+    def allowed(self, observations: Batch, masks: ArrayLike | None) -> Flags | None:
+        """The choices that a caller's masks allow or, with none, those in the observations."""
+        layout, rows = self.description.masking, len(observations[0])
+        if masks is None:
+            if not (layout.width and (own := self._mask_leaves)):
+                return None
+            masks = np.hstack([observations[at].reshape(rows, -1) for at in own])
+        flags, width = np.array(masks, bool), layout.width or self.actions.count
+        if flags.size != rows * width:
+            raise InvalidInputError(f"a mask needs a flag for each of {width} actions")
+        flags = flags.reshape(rows, width)
+        flags = self.actions.allowed(flags) if layout.width else flags
+        if not flags.any(axis=1).all():
+            raise InvalidInputError("a mask allows no action")
+        return flags
+
+    @cached_property
+    def _mask_leaves(self) -> list[int]:
+        return observation_mask_leaves(self.description.observations)
 
     def with_steps_left(self, observations: Batch, steps_left: int | None = None) -> Batch:
         """The environment's observations as the learner's. By default no step has been taken."""

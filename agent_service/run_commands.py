@@ -51,5 +51,6 @@ def runs(
 
 
 def _line(run: Record) -> str:
-    score = f"return {run['score']['mean_return']:.5g}" if "mean_return" in run["score"] else ""
+    mean = run["score"].get("mean_return")
+    score = "" if mean is None else f"return {mean:.5g}"
     return f"{run['name']:32} {run['status']:12}{run['steps']:>16,} steps  {run['error'] or score}"

@@ -28,11 +28,11 @@ class _Score(_Strict, extra="allow"):
     episodes: Count = 0
     cut_short: Count = 0
     objective: Objective = "total"
-    mean_return: float = 0
-    mean_discounted_return: float = 0
+    mean_return: float | None = None
+    mean_discounted_return: float | None = None
     mean_reward: float = 0
     mean_length: float = 0
-    score: float = 0
+    score: float | None = None
     interval: Interval = None
     score_interval: Interval = None
     exact_value: float | None = None
@@ -40,6 +40,7 @@ class _Score(_Strict, extra="allow"):
     gap: float | None = None
     exact_time_limit: Count | None = None
     value_within_limit: float | None = None
+    random: "_Score | None" = None
     baseline: "_Score | None" = None
 
 

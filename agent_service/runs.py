@@ -29,7 +29,7 @@ from stepwire.tables import write_csv
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.descriptions import decode_description, encode_description
 
-FORMAT = 1
+FORMAT = 2
 _PLAIN = (
     "environment", "place", "created", "status", "error", "steps", "episodes", "seconds",
     "scoring_episodes", "score",
@@ -70,7 +70,7 @@ class Run:
 
     @cached_property
     def problem(self) -> Problem:
-        return Problem.of(self.description, self.settings, self.settings.action_levels)
+        return Problem.of(self.description, self.settings)
 
     @cached_property
     def policy(self) -> Policy:
@@ -153,9 +153,11 @@ def read_record(path: Path) -> dict[str, Any]:
         record = json.loads((path / "run.json").read_bytes())
         if not isinstance(record, dict) or type(version := record.get("format")) is not int:
             raise ValueError("field format: should be a whole number")
-        if version == FORMAT:
+        if version == 1 and isinstance(record.get("settings"), dict):
+            record["settings"]["widest_bound"] = 1e6
+        if 1 <= version <= FORMAT:
             check_record(record)
-    if version != FORMAT:
+    if not 1 <= version <= FORMAT:
         raise InvalidInputError(
             f"{path} has format {version}, and this Stepwire reads {FORMAT}: upgrade Stepwire"
         )

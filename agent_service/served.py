@@ -33,16 +33,14 @@ class ServedSource(Source):
         super().__init__(name, place)
         self.replicas = Replicas(place)
 
-    def pose(
-        self, options: Options, goal: Goal, levels: int | None = None
-    ) -> tuple[dict[str, Any], Problem]:
+    def pose(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
         """A horizon becomes the environment's time limit."""
         service = self.replicas.first()
         options = service.read_files(self.name, options) if self.place.reads_files else {**options}
-        problem = Problem.of(service.describe(self.name, options), goal, levels)
+        problem = Problem.of(service.describe(self.name, options), goal)
         if problem.horizon and problem.horizon != problem.description.time_limit:
             options["time_limit"] = problem.horizon
-            problem = Problem.of(service.describe(self.name, options), goal, levels)
+            problem = Problem.of(service.describe(self.name, options), goal)
         return options, problem
 
     def plan_for(self, options: Options, problem: Problem, given: Settings) -> tuple[Settings, int]:

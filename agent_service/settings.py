@@ -59,7 +59,8 @@ Default: Q-learning, with planning or replay where steps are scarce."""
     final_epsilon: Share | None = None
     """Epsilon at the end. Default: a given epsilon throughout."""
     temperature: Positive | None = None
-    """The softmax temperature, in units of reward. Default: from 1 down to 0.1."""
+    """The softmax temperature, in units of reward. Default: one that falls from the size of
+    the largest reward to a 200th of the median one."""
     final_temperature: Positive | None = None
     """The temperature at the end. Default: a given temperature throughout."""
     policy_temperature: Annotated[float, Field(ge=0)] | None = None
@@ -80,12 +81,14 @@ Default: Q-learning, with planning or replay where steps are scarce."""
     """Overlapping tilings, in tile coding."""
     action_levels: Annotated[int, Field(ge=2)] | None = None
     """Evenly spaced values to try for each continuous action. Default: 3 to 9."""
+    widest_bound: Positive = 1e18
+    """Bounds this far apart are taken for none, in bins and in continuous actions."""
 
     lambda_: Share | None = None
     """The decay of eligibility traces, and of replay's returns. Default: 0.8, or up to 1 for a
     table of sensor readings."""
     planning: Annotated[int, Field(ge=1, le=100_000)] = 32
-    """Planned or replayed updates for each real step."""
+    """Planned or replayed updates for each real step. Replay makes fewer past a million steps."""
     confidence: Positive = 1.0
     """Scales the uncertainty that ucb and thompson explore by."""
     policy: str | None = None

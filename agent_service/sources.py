@@ -21,9 +21,7 @@ class Source(ABC):
         self.name, self.place = name, place
 
     @abstractmethod
-    def pose(
-        self, options: Options, goal: Goal, levels: int | None = None
-    ) -> tuple[dict[str, Any], Problem]:
+    def pose(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
         """The options, with the user's files read, and the problem that they make."""
 
     def plan_for(self, options: Options, problem: Problem, given: Settings) -> tuple[Settings, int]:

@@ -14,6 +14,7 @@ from stepwire import limits
 from stepwire.arrays import Array
 from stepwire.errors import InvalidInputError, LimitError, NotFoundError, NotReadyError, unknown
 from stepwire.forbidden import refuse_masked
+from stepwire.masks import reset_mask
 from stepwire.process import log
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import encode_array, read_batch
@@ -96,7 +97,9 @@ class Session:
             return self.close
         if command == "reset":
             seed = request.reset.seed if request.reset.HasField("seed") else None
-            options, self._started = _reset_options(request.reset.options), True
+            options = _reset_options(request.reset.options)
+            reset_mask(options, self._count)  # a bad one is refused here
+            self._started = True
             return lambda: write_outcome(response.outcome, self._copies.reset(seed, options))
         if not self._started:
             raise NotReadyError(f"reset the environment before its first {command}")

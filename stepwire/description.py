@@ -41,6 +41,7 @@ class Description:
     grid: Sequence[str] = ()
     render_modes: Sequence[str] = ()
     independent_copies: bool = False
+    drift_steps: int = 0
 
     @cached_property
     def observations(self) -> Layout:

@@ -52,11 +52,12 @@ def test_a_delay_of_a_thousand_users_costs_under_half_as_much_regret_again():
     assert late <= 1.5 * prompt
 
 
-def test_tastes_drift_into_unrelated_ones_and_a_steady_step_size_follows():
+@pytest.mark.parametrize("settings", [{"alpha": 0.03, "epsilon": 0.3}, {}, {"algorithm": "ucb"}])
+def test_tastes_drift_into_unrelated_ones_and_the_learner_follows(settings):
     ads = world("ads", drift=1000)
     assert np.array_equal(ads.tastes(0), world("ads").tastes(0))
     assert abs(np.corrcoef(ads.tastes(0).ravel(), ads.tastes(1000).ravel())[0, 1]) < 0.2
-    run = train("ads", {"drift": 500_000}, steps=1_000_000, sessions=1, alpha=0.03, epsilon=0.3)
+    run = train("ads", {"drift": 500_000}, steps=1_000_000, sessions=1, **settings)
     now, then = (agent_service.evaluate(run, {"elapsed": t}, episodes=5000) for t in (1_000_000, 0))
     assert now["mean_return"] > 0.3 > 0.1 > then["mean_return"]
 

@@ -46,7 +46,7 @@ def test_train_and_evaluate_print_json_and_the_map_travels_with_the_run(address)
     assert trained["steps_per_second"] == pytest.approx(trained["steps"] / trained["seconds"])
     Path("mine.txt").unlink()
     score = stepwire_json("evaluate", trained["run"], "--episodes", 7, "--set", "step_reward=-2")
-    assert (score["episodes"], score["mean_return"], score["interval"]) == (7, -6, [-6, -6])
+    assert (score["episodes"], score["mean_return"], score["interval"]) == (7, -6, None)
     assert score["mean_discounted_return"] == -6
 
 
@@ -151,7 +151,7 @@ def test_a_service_that_dies_is_reported_and_what_was_learned_is_kept():
         ("run.json", lambda data: data[:100], "run.json is damaged"),
         (
             "run.json",
-            lambda data: data.replace(b'"format": 1', b'"format": 99'),
+            lambda data: data.replace(b'"format": 2', b'"format": 99'),
             "upgrade Stepwire",
         ),
         ("run.json", lambda data: data.replace(b'"table"', b'"linear"'), "weights is float64"),

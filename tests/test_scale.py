@@ -137,7 +137,8 @@ def assert_ranked(facts):
     run = agent_service.load_run(ranking[1]["runs"][2])
     alone = train("gridworld", run.options, steps=3000, algorithm="q-learning", seed=2)
     assert np.array_equal(run.policy.weights, alone.policy.weights)
-    assert ranking[1]["interval"][0] <= ranking[1]["mean"] <= ranking[1]["interval"][1]
+    spread = next(row for row in ranking if row["interval"])  # equal results have none
+    assert spread["interval"][0] <= spread["mean"] <= spread["interval"][1]
     assert len(Path("sweep/ranking.csv").read_text().splitlines()) == 5
     assert Image.open("sweep/ranking.png").width > 500
 

@@ -1,5 +1,6 @@
 """What an algorithm is given, and what it must give back."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
@@ -13,6 +14,8 @@ from agent_service.values import Values
 from stepwire.arrays import Array, Integers
 from stepwire.files import File
 from stepwire.randomness import Stream
+
+_FORGETTING = 100.0  # times in a whole drift
 
 
 @dataclass
@@ -55,6 +58,10 @@ class Algorithm:
     def update(self, step: Step) -> float:
         """Learn from a step, and give the mean error."""
         return self.values.move(step, self.target(step))
+
+    def age(self, share: float) -> None:
+        """The environment has drifted by this share of a whole change, so trust the past less."""
+        self.values.history[:] *= math.exp(-_FORGETTING * share)
 
     def start_over(self) -> None:
         """The features have changed their meaning, and the weights have been set afresh."""

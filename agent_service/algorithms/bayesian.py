@@ -14,6 +14,7 @@ from stepwire.errors import InvalidInputError
 
 _FEATURES_PRIOR = 4.0  # the variance of all the features' joint effect on an action's value
 _CONSTANT_PRIOR = 0.15  # the variance of an action's constant, about the level that all share
+_DRIFT_PRIOR = 2.0  # the variance that a whole drift adds to an action's value
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(8)
 
 _LARGE = 4.0  # a mean square
@@ -62,6 +63,11 @@ class Bayesian(Algorithm):
         width = self.settings.confidence * math.sqrt(noise) * (1 - self.progress)
         spreads *= width * self.deviations(spreads.shape)
         return _most_hopeful(self.values.of(states).table, spreads)
+
+    def age(self, share: float) -> None:
+        """Process noise, as in a Kalman filter."""
+        size = len(self.values.weights)
+        self.covariances += min(share, 1) * _DRIFT_PRIOR / size * np.eye(size)
 
     def state(self) -> dict[str, Array]:
         return {"covariances": self.covariances, "totals": self.totals}

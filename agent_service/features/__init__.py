@@ -12,7 +12,7 @@ __all__ = ["Features", "Linear", "Table", "Tiles", "make_features"]
 
 
 def make_features(observations: Layout, actions: int, settings: Settings) -> Features:
-    inputs = Inputs(observations)
+    inputs = Inputs(observations, settings.widest_bound)
     match settings.features:
         case "linear":
             return Linear(inputs)

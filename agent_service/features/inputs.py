@@ -6,15 +6,13 @@ from stepwire.arrays import Array, Batch
 from stepwire.errors import EnvironmentFailedError
 from stepwire.spaces import Layout
 
-NO_BOUND = 1e18
-"""A span this wide is a number type's own range, and says only that nobody knew the bounds."""
 _MOST_COUNTED = 1e6  # values of a whole number
 
 
 class Inputs:
     """Facts about each number in the row. A categorical one counts from 0 and has no order."""
 
-    def __init__(self, layout: Layout, widest: float = NO_BOUND) -> None:
+    def __init__(self, layout: Layout, widest: float = np.inf) -> None:
         self.space = layout.space
         leaves = layout.leaves
         sizes = [leaf.size for leaf in leaves]

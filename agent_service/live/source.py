@@ -33,9 +33,7 @@ def open_ledger(run: Run) -> Ledger:
 
 
 class LiveSource(Source):
-    def pose(
-        self, options: Options, goal: Goal, levels: int | None = None
-    ) -> tuple[dict[str, Any], Problem]:
+    def pose(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
         given = live.Options.parse(options, "live option")
         seen: Space = spaces.Box(-np.inf, np.inf, (given.features or 1,))
         if given.states:

@@ -31,9 +31,7 @@ _MOST_VALUES = 1 << 22  # action values worked out at a time
 
 
 class LogSource(Source):
-    def pose(
-        self, options: Options, goal: Goal, levels: int | None = None
-    ) -> tuple[dict[str, Any], Problem]:
+    def pose(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
         if self.place.at or self.place.image or self.place.await_device:
             raise InvalidInputError("ads-log is read here, and needs no service")
         given = LogOptions.parse(options, "ads-log option")
@@ -43,7 +41,7 @@ class LogSource(Source):
             encoding = Encoding.of(LogTable(given.log), given.features, given.holdout)
         path = Path(given.log).expanduser().resolve()
         known = {"log": str(path), "encoding": encoding.model_dump()}
-        return {**options, **known}, Problem.of(encoding.description(), goal, levels)
+        return {**options, **known}, Problem.of(encoding.description(), goal)
 
     def plan_for(self, options: Options, problem: Problem, given: Settings) -> tuple[Settings, int]:
         if not (rows := options["encoding"]["training_rows"]):

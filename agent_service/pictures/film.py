@@ -24,7 +24,7 @@ def frames(run: Run, service: Service, seed: int) -> Iterator[Array]:
         raise NotReadyError(f"{run.environment} may be real, so it is not moved for a picture")
     if "rgb_array" not in description.render_modes:
         raise NotReadyError(f"{run.environment} draws no pictures")
-    copies = description.copies_up_to(_COPIES)
+    copies = description.copies_up_to(_COPIES if description.independent_copies else 1)
     expected = run.score.get("mean_length") or min(description.time_limit, 1000) or _FRAMES
     every, bandit = int(expected - 1) // _FRAMES + 1, description.time_limit == 1
     with service.open(run.environment, run.options, copies, render_mode="rgb_array") as session:
@@ -37,6 +37,8 @@ def frames(run: Run, service: Service, seed: int) -> Iterator[Array]:
             states = feed.get()
             ended = states.endings is not None and states.endings.copies[0] == 0
             if age >= _BANDIT_STEPS if bandit else ended:
+                if not bandit and not isinstance(frame := session.render(final=True), str):
+                    yield frame
                 return
 
 

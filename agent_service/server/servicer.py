@@ -16,7 +16,7 @@ from stepwire.listener import StreamLimit
 from stepwire.unserved import UNSERVED
 from stepwire.v1 import agent_pb2 as pb
 from stepwire.v1.agent_pb2_grpc import AgentServiceServicer
-from stepwire.wire.arrays import from_bytes, read_batch, write_batch
+from stepwire.wire.arrays import read_batch, write_batch
 from stepwire.wire.descriptions import encode_description
 from stepwire.wire.status import answering, as_status
 from stepwire.wire.values import decode_map, encode_map
@@ -102,14 +102,13 @@ class Servicer(AgentServiceServicer):
     @answering
     def Act(self, request: pb.ActRequest) -> pb.ActResponse:
         actor, rows = self._manager.actor(request.name), request.rows
-        problem, masks = actor.run.problem, None
+        problem = actor.run.problem
         if not 1 <= rows <= min(limits.COPIES, _MOST_VALUES // problem.actions.count):
             raise (LimitError if rows else InvalidInputError)(f"Act cannot take {rows:,} rows")
         observations = read_batch(request.observations, problem.description.observations, rows)
-        if request.masks:
-            masks = from_bytes(request.masks, bool, (rows, problem.actions.count), "masks")
-            if not masks.any(axis=1).all():
-                raise InvalidInputError("a mask allows no action")
+        masks = problem.allowed(
+            observations, np.frombuffer(request.masks, "u1") if request.masks else None
+        )
         learning = self._manager.scheduler.status(request.name) is not None
         choices = actor.act(observations, masks, request.steps_left, learning)
         response = pb.ActResponse(

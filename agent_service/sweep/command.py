@@ -89,9 +89,7 @@ def _check(env: str, orders: list[Order], place: Place) -> list[Order]:
     checked = []
     with open_source(env, place) as source:
         for order in orders:
-            options, problem = source.pose(
-                order.options, order.settings, order.settings.action_levels
-            )
+            options, problem = source.pose(order.options, order.settings)
             if problem.description.exclusive or env == LIVE:
                 raise InvalidInputError(f"a sweep runs many copies at once, and there is one {env}")
             defaults.complete(source.plan_for(options, problem, order.settings)[0], problem)

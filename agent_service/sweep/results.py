@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from agent_service.intervals import interval
 from agent_service.pictures.charts import BLUE, new_chart
 from agent_service.runs import read_record
-from agent_service.intervals import interval
 from agent_service.sweep.trials import Variant
 from stepwire.tables import write_csv
 

@@ -58,6 +58,7 @@ class Ads(World):
             reward_levels=(0.0, 1.0),
             has_masks=bool(options.lifetime),
             reward_window=window if options.delay else 0,
+            drift_steps=options.drift,
             render_modes=["rgb_array", "ansi"],
             independent_copies=True,
         )

@@ -104,7 +104,7 @@ class DescribeEnvironmentResponse(_message.Message):
     def __init__(self, description: _Optional[_Union[Description, _Mapping]] = ...) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ("observation_space", "action_space", "discount", "time_limit", "max_copies", "fixed_copies", "exclusive", "step_seconds", "reward_levels", "has_masks", "has_model", "reward_window", "device", "action_names", "state_names", "grid", "render_modes", "independent_copies")
+    __slots__ = ("observation_space", "action_space", "discount", "time_limit", "max_copies", "fixed_copies", "exclusive", "step_seconds", "reward_levels", "has_masks", "has_model", "reward_window", "device", "action_names", "state_names", "grid", "render_modes", "independent_copies", "drift_steps")
     OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
     ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
     DISCOUNT_FIELD_NUMBER: _ClassVar[int]
@@ -123,6 +123,7 @@ class Description(_message.Message):
     GRID_FIELD_NUMBER: _ClassVar[int]
     RENDER_MODES_FIELD_NUMBER: _ClassVar[int]
     INDEPENDENT_COPIES_FIELD_NUMBER: _ClassVar[int]
+    DRIFT_STEPS_FIELD_NUMBER: _ClassVar[int]
     observation_space: Space
     action_space: Space
     discount: float
@@ -141,7 +142,8 @@ class Description(_message.Message):
     grid: _containers.RepeatedScalarFieldContainer[str]
     render_modes: _containers.RepeatedScalarFieldContainer[str]
     independent_copies: bool
-    def __init__(self, observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., discount: _Optional[float] = ..., time_limit: _Optional[int] = ..., max_copies: _Optional[int] = ..., fixed_copies: bool = ..., exclusive: bool = ..., step_seconds: _Optional[float] = ..., reward_levels: _Optional[_Iterable[float]] = ..., has_masks: bool = ..., has_model: bool = ..., reward_window: _Optional[int] = ..., device: _Optional[_Union[Device, _Mapping]] = ..., action_names: _Optional[_Iterable[str]] = ..., state_names: _Optional[_Iterable[str]] = ..., grid: _Optional[_Iterable[str]] = ..., render_modes: _Optional[_Iterable[str]] = ..., independent_copies: bool = ...) -> None: ...
+    drift_steps: int
+    def __init__(self, observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., discount: _Optional[float] = ..., time_limit: _Optional[int] = ..., max_copies: _Optional[int] = ..., fixed_copies: bool = ..., exclusive: bool = ..., step_seconds: _Optional[float] = ..., reward_levels: _Optional[_Iterable[float]] = ..., has_masks: bool = ..., has_model: bool = ..., reward_window: _Optional[int] = ..., device: _Optional[_Union[Device, _Mapping]] = ..., action_names: _Optional[_Iterable[str]] = ..., state_names: _Optional[_Iterable[str]] = ..., grid: _Optional[_Iterable[str]] = ..., render_modes: _Optional[_Iterable[str]] = ..., independent_copies: bool = ..., drift_steps: _Optional[int] = ...) -> None: ...
 
 class Device(_message.Message):
     __slots__ = ("control_period", "command_timeout", "manual_reset")

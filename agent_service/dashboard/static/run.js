@@ -6,9 +6,11 @@ import { badge, count, fill, h, isEndless, isGoing, number, progress, rate } fro
 
 const figure = (name, ...value) => h("div", {}, h("dt", {}, name), h("dd", {}, value));
 
-function scoreFigures({ mean_return: mean, interval, episodes, optimal_value: best, exact_value: exact }) {
+function scoreFigures({ mean_return: mean, interval, episodes, optimal_value: best, exact_value: exact, cut_short: cut, random, verdict }) {
   return [
-    figure("Mean return", number(mean), interval && h("small", {}, `95%: ${interval.map(number).join(" to ")}, over ${count(episodes)}`)),
+    figure("Mean return", number(mean), interval && h("small", {}, `95%: ${interval.map(number).join(" to ")}, over ${count(episodes)}`),
+      mean == null && !!cut && h("small", {}, `${count(cut)} of ${count(episodes)} episodes did not end`), verdict && h("small", {}, verdict)),
+    random?.mean_return != null && figure("Random actions", number(random.mean_return)),
     best != null && figure("Exact value", number(exact), h("small", {}, `the optimum is ${number(best)}`)),
   ];
 }
