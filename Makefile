@@ -15,7 +15,7 @@ test-docker: $(READY)  ## Run the container tests alone; fails where there is no
 	$(BIN)/pytest -m 'docker and not soak'
 
 test-faults: $(READY)  ## Strike each container with each kind of fault, once
-	$(BIN)/pytest -m soak tests/test_faults.py -k 8
+	$(BIN)/pytest -m soak tests/integration/test_faults.py -k 8
 
 soak: $(READY)  ## Run the long checks, then the tests again with bounds checks in every kernel
 	$(BIN)/pytest -n 3 --dist worksteal -m soak --timeout 3600

@@ -10,21 +10,22 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from agent_service import launch, recording
-from agent_service.exact.evaluation import evaluate_policy
-from agent_service.exact.solution import Solution, solve_model
-from agent_service.policy import Policy
-from agent_service.problem import check_same_spaces
-from agent_service.runs import Run, find_run
-from agent_service.served import ServedSource
-from agent_service.settings import Goal, Settings, check_scoring, read_files
-from agent_service.sources import open_source
-from agent_service.storage import holding
-from agent_service.training import Watcher
+from agent_service.config.settings import Goal, Settings, check_scoring, read_files
+from agent_service.core.problem import check_same_spaces
+from agent_service.evaluation.exact.given_policy import evaluate_policy
+from agent_service.evaluation.exact.solution import Solution, solve_model
+from agent_service.linear.policy import Policy
+from agent_service.runs.run import Run, find_run
+from agent_service.runs.storage import holding
+from agent_service.sources import recording
+from agent_service.sources.base import open_source
+from agent_service.sources.remote import ServedSource
+from agent_service.training import launch
+from agent_service.training.trainer import Watcher
 from stepwire.client.replicas import Place
 from stepwire.client.service import Options
+from stepwire.core.files import File
 from stepwire.errors import NotFoundError
-from stepwire.files import File
 
 RunLike = Run | str | Path
 

@@ -10,14 +10,14 @@ import grpc
 import numpy as np
 from numpy.typing import ArrayLike
 
-from agent_service.settings import Settings, check_scoring, read_files
-from agent_service.storage import creating
-from stepwire.arrays import Array, Batch, Floats
-from stepwire.channels import Channel
-from stepwire.description import Description
+from agent_service.config.settings import Settings, check_scoring, read_files
+from agent_service.runs.storage import creating
+from stepwire.core.arrays import Array, Batch, Floats
+from stepwire.core.description import Description
+from stepwire.core.files import read_with_companions
 from stepwire.errors import InvalidInputError
-from stepwire.files import read_with_companions
-from stepwire.security import Security
+from stepwire.net.channels import Channel
+from stepwire.net.security import Security
 from stepwire.v1 import agent_pb2 as pb
 from stepwire.v1.agent_pb2_grpc import AgentServiceStub
 from stepwire.v1.environment_pb2 import Choice

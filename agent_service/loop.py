@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Protocol
 
-from agent_service.step import States, Step
-from stepwire.arrays import Integers
-from stepwire.lookup import Lookup
+from agent_service.core.step import States, Step
+from stepwire.core.arrays import Integers
+from stepwire.numerics.lookup import Lookup
 
 
 class Environment(Protocol):

@@ -9,7 +9,7 @@ from typing import Any
 
 import agent_service
 from agent_service.algorithms import ALGORITHMS, find_algorithm
-from agent_service.report import quantity
+from agent_service.viz.report import quantity
 from benchmarks.harness import Table, peer
 from tests.processes import serving
 

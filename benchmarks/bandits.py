@@ -3,9 +3,9 @@
 from statistics import mean
 
 import agent_service
-from agent_service.report import quantity
-from agent_service.step import Step
-from agent_service.training import Training
+from agent_service.core.step import Step
+from agent_service.training.trainer import Training
+from agent_service.viz.report import quantity
 from benchmarks.harness import Facts, Table, peer
 from tests.reference import click_chances
 

@@ -1,7 +1,7 @@
 """Q-learning on `plane` with each kind of features. The policy then plays 2,000 episodes."""
 
 import agent_service
-from agent_service.report import quantity
+from agent_service.viz.report import quantity
 from benchmarks.harness import Table, stepwire
 from tests.helpers import wins_on_the_plane
 

@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from stepwire.arrays import Floats
+from stepwire.core.arrays import Floats
 from tests.processes import serving
 
 ROOT = Path(__file__).parent.parent

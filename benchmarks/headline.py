@@ -1,6 +1,6 @@
 """Q-learning on FrozenLake 8x8, whose optimum is 0.41464. Each peer has its best batch."""
 
-from agent_service.report import quantity
+from agent_service.viz.report import quantity
 from benchmarks.harness import Table, lake_peer, median, stepwire
 
 COMMAND = "train gridworld --set layout=frozenlake8x8 --steps 500000000"

@@ -15,15 +15,15 @@ import trustme
 
 import agent_service
 import stepwire as served
-from agent_service.report import quantity
+from agent_service.viz.report import quantity
 from benchmarks.harness import Table, in_turns, stepwire, timed
-from stepwire.security import Security
+from stepwire.net.security import Security
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.v1.environment_pb2_grpc import EnvironmentServiceStub
 from stepwire.wire.values import encode_map
 from tests.containers import Compose
 from tests.processes import serving
-from tests.test_security import identity
+from tests.stepwire.test_security import identity
 
 LAKE = {"layout": "frozenlake8x8"}
 SIZES = {"copies": 1, "steps": 5000}, {"steps": 500_000_000}

@@ -8,7 +8,7 @@ import numpy as np
 import agent_service
 import stepwire
 from benchmarks.harness import Table, in_turns, microseconds, peer, serving_ours, timed, wire
-from stepwire.arrays import Floats
+from stepwire.core.arrays import Floats
 
 
 def learning_steps(at: str) -> Floats:

@@ -1,6 +1,6 @@
 """Q-learning with random starts on ever larger maps, a tenth of them walls, over gRPC."""
 
-from agent_service.report import quantity
+from agent_service.viz.report import quantity
 from benchmarks.harness import Table, lake_peer, median, stepwire
 from tests.helpers import write_random_map
 

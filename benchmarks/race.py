@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any
 
 import agent_service
-from agent_service.training import Training
+from agent_service.training.trainer import Training
 from benchmarks.harness import Table, peer
 from tests import reference
 from tests.helpers import world

@@ -12,7 +12,7 @@ from playwright.sync_api import Page, sync_playwright
 
 import agent_service
 from agent_service import Agent
-from agent_service.report import quantity
+from agent_service.viz.report import quantity
 from benchmarks.harness import Table, in_turns, microseconds, peer, timed, wire
 from stepwire.v1.agent_pb2 import ActRequest
 from stepwire.v1.agent_pb2_grpc import AgentServiceStub
@@ -56,7 +56,7 @@ def agents_rate(agent: Agent, page: Page, link: str | None) -> float:
 
 
 def unsaved_rate() -> float:
-    with patch("agent_service.keeper.Keeper.save_if_due"):
+    with patch("agent_service.training.checkpointer.Keeper.save_if_due"):
         return agent_service.train("gridworld", LAKE, steps=STEPS, episodes=0).steps_per_second
 
 

@@ -12,9 +12,9 @@ import mujoco
 import numpy as np
 
 import stepwire as served
-from agent_service.report import quantity
+from agent_service.viz.report import quantity
 from benchmarks.harness import Table, in_turns, median, peer, stepwire, timed
-from env_service.envs import room
+from env_service.envs.navigation import room
 from tests.helpers import world
 
 COPIES, CORES = 1024, os.cpu_count() or 1

@@ -11,7 +11,7 @@ import numpy as np
 import stepwire
 from benchmarks.envs import Computing
 from benchmarks.harness import Table, in_turns, microseconds, serving_ours, timed, wire
-from stepwire.arrays import Floats
+from stepwire.core.arrays import Floats
 
 
 def steps_of(envs: Any) -> Floats:

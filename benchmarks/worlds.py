@@ -3,7 +3,7 @@
 A run that takes over 15 seconds is measured once.
 """
 
-from agent_service.report import quantity
+from agent_service.viz.report import quantity
 from benchmarks.harness import Table, median, stepwire
 from env_service.registry import BUILT_IN
 

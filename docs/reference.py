@@ -7,16 +7,16 @@ from importlib import import_module
 from itertools import pairwise
 from textwrap import dedent
 
-from agent_service.flags import Where
-from agent_service.settings import Settings
-from env_service.adapters.declared import Declared
-from env_service.adapters.games import GameOptions
+from agent_service.cli.flags import Where
+from agent_service.config.settings import Settings
+from env_service.adapters.gymnasium.metadata import Declared
+from env_service.adapters.open_spiel.games import GameOptions
 from env_service.registry import BUILT_IN, Registry
 from stepwire.cli import COMMANDS
 from stepwire.conformance.rules import RULES
-from stepwire.security import Security
-from stepwire.unserved import UNSERVED
-from stepwire.validation import Fields
+from stepwire.core.unserved import UNSERVED
+from stepwire.core.validation import Fields
+from stepwire.net.security import Security
 
 
 def table(title: str, header: list[str], rows: Iterable[Iterable[object]]) -> str:

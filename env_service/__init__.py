@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from env_service.server import Server, serve
+    from env_service.transport.server import Server, serve
 
 __all__ = ["Server", "serve"]
 
@@ -13,4 +13,4 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that an environment can be imported without gRPC."""
     if name not in __all__:
         raise AttributeError(f"module 'env_service' has no attribute {name!r}")
-    return getattr(import_module("env_service.server"), name)
+    return getattr(import_module("env_service.transport.server"), name)

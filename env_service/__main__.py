@@ -3,7 +3,7 @@
 import os
 import sys
 
-from env_service.server import Server
+from env_service.transport.server import Server
 
 server = Server(listen="127.0.0.1:0", private=True)
 print(server.address, flush=True)

@@ -12,22 +12,22 @@ from typing import Any
 
 import gymnasium
 
-from env_service.adapters.factories import Factory, FactoryWorld, options_of
-from env_service.adapters.registered import PREFIX, registered_factory
-from env_service.world import World
-from stepwire import plugins
+from env_service.adapters.gymnasium.factories import Factory, FactoryWorld, options_of
+from env_service.adapters.gymnasium.registered import PREFIX, registered_factory
+from env_service.base import World
+from stepwire.core import plugins
+from stepwire.core.validation import Fields
 from stepwire.errors import InvalidInputError, NotFoundError, NotReadyError, unknown
-from stepwire.validation import Fields
 
 BUILT_IN = {
-    "gridworld": "env_service.envs.gridworld:Gridworld",
-    "mdp": "env_service.envs.mdp:Mdp",
-    "plane": "env_service.envs.plane:Plane",
-    "ads": "env_service.envs.ads:Ads",
-    "robot": "env_service.envs.robot:Robot",
-    "driving": "env_service.envs.driving:Driving",
-    "pancake": "env_service.envs.pancake:Pancake",
-    "throw": "env_service.envs.throw:Throw",
+    "gridworld": "env_service.envs.tabular.gridworld:Gridworld",
+    "mdp": "env_service.envs.tabular.mdp:Mdp",
+    "plane": "env_service.envs.navigation.plane:Plane",
+    "ads": "env_service.envs.bandits.ads:Ads",
+    "robot": "env_service.envs.navigation.robot:Robot",
+    "driving": "env_service.envs.navigation.driving:Driving",
+    "pancake": "env_service.envs.arms.pancake:Pancake",
+    "throw": "env_service.envs.arms.throw:Throw",
 }
 """A line here gets a world listed, described, served and tested. It is imported when first used."""
 
@@ -109,7 +109,7 @@ class Registry:
 
 def _games() -> Any:
     plugins.need("pyspiel", "open-spiel")
-    return import_module("env_service.adapters.games")
+    return import_module("env_service.adapters.open_spiel.games")
 
 
 def _first_line(documented: object) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from stepwire.errors import StepwireError
 
 if TYPE_CHECKING:
-    from stepwire.faces import make, make_vec
+    from stepwire.gymnasium_env import make, make_vec
 
 __all__ = ["StepwireError", "make", "make_vec"]
 
@@ -15,4 +15,4 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that the command line starts without NumPy or gRPC."""
     if name not in __all__:
         raise AttributeError(f"module 'stepwire' has no attribute {name!r}")
-    return getattr(import_module("stepwire.faces"), name)
+    return getattr(import_module("stepwire.gymnasium_env"), name)

@@ -5,7 +5,7 @@ import sys
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from stepwire.channels import Channel
+from stepwire.net.channels import Channel
 
 
 def is_serving(channel: Channel, timeout: float = 3.0) -> bool:

@@ -14,7 +14,7 @@ import pytest
 @pytest.fixture
 def stepwire_serve() -> Iterator[Callable[..., str]]:
     """Call it with {name: factory}: it starts a service on a free port, and gives its HOST:PORT."""
-    server = resolve_name("env_service.server:Server")  # not before a test wants it
+    server = resolve_name("env_service.transport.server:Server")  # not before a test wants it
 
     with ExitStack() as stack:
 

@@ -14,9 +14,9 @@ from functools import cache
 from pathlib import Path
 
 from agent_service import Agent
-from stepwire.channels import Channel
 from stepwire.health import is_serving
-from stepwire.security import Security
+from stepwire.net.channels import Channel
+from stepwire.net.security import Security
 from tests.processes import free_address, wait_until
 
 ROOT = Path(__file__).parent.parent

@@ -6,10 +6,10 @@ import polars as pl
 
 import agent_service
 import stepwire
-from agent_service.step import States
+from agent_service.core.step import States
 from env_service.registry import Registry
 from stepwire.client.service import Service
-from stepwire.files import File
+from stepwire.core.files import File
 from tests import reference
 
 

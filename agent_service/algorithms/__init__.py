@@ -2,9 +2,9 @@
 
 from pkgutil import resolve_name
 
-from agent_service.algorithms.base import Algorithm
-from agent_service.step import Step
-from stepwire import plugins
+from agent_service.core.step import Step
+from agent_service.linear.algorithm import Algorithm
+from stepwire.core import plugins
 from stepwire.errors import InvalidInputError, unknown
 
 __all__ = ["ALGORITHMS", "Algorithm", "Step", "find_algorithm"]

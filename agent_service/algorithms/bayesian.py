@@ -5,12 +5,12 @@ from abc import abstractmethod
 
 import numpy as np
 
-from agent_service.algorithms.base import Algorithm
-from agent_service.memory import check_bytes
-from agent_service.step import States, Step
-from stepwire.arrays import Array, Floats, Integers
-from stepwire.compiled import inlined, kernel
+from agent_service.core.memory import check_bytes
+from agent_service.core.step import States, Step
+from agent_service.linear.algorithm import Algorithm
+from stepwire.core.arrays import Array, Floats, Integers
 from stepwire.errors import InvalidInputError
+from stepwire.numerics.compiled import inlined, kernel
 
 _FEATURES_PRIOR = 4.0  # the variance of all the features' joint effect on an action's value
 _CONSTANT_PRIOR = 0.15  # the variance of an action's constant, about the level that all share

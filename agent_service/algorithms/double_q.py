@@ -1,10 +1,10 @@
 """Double Q-learning (van Hasselt, 2010)."""
 
-from agent_service.algorithms.base import Algorithm
 from agent_service.algorithms.q_learning import widen_gap
-from agent_service.step import States, Step
-from stepwire.arrays import Array, Integers
-from stepwire.randomness import random_bits
+from agent_service.core.step import States, Step
+from agent_service.linear.algorithm import Algorithm
+from stepwire.core.arrays import Array, Integers
+from stepwire.numerics.randomness import random_bits
 
 
 class DoubleQ(Algorithm):

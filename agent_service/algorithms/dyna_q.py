@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from agent_service.algorithms.learned_model import FINAL, Counts, LearnedModel, count, successor_at
 from agent_service.algorithms.q_learning import QLearning
-from agent_service.checkpoints import Arrays
-from agent_service.features import Table
-from agent_service.step import States, Step
-from stepwire.arrays import Array, Floats, Integers
-from stepwire.compiled import kernel, where
-from stepwire.lookup import Lookup
-from stepwire.outcome import TERMINATED, Endings
-from stepwire.randomness import Stream, below, random_bits
+from agent_service.core.step import States, Step
+from agent_service.linear.features import Table
+from agent_service.linear.learned_model import FINAL, Counts, LearnedModel, count, successor_at
+from agent_service.runs.checkpoints import Arrays
+from stepwire.core.arrays import Array, Floats, Integers
+from stepwire.core.outcome import TERMINATED, Endings
+from stepwire.numerics.compiled import kernel, where
+from stepwire.numerics.lookup import Lookup
+from stepwire.numerics.randomness import Stream, below, random_bits
 
 
 class DynaQ(QLearning):

@@ -1,7 +1,7 @@
 """Expected SARSA (van Seijen, van Hasselt, Whiteson and Wiering, 2009)."""
 
-from agent_service.algorithms.base import Algorithm
-from agent_service.step import Numbers, Step
+from agent_service.core.step import Numbers, Step
+from agent_service.linear.algorithm import Algorithm
 
 
 class ExpectedSarsa(Algorithm):

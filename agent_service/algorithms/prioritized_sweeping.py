@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from agent_service.action_values import ActionValues, largest
-from agent_service.algorithms import heap
-from agent_service.algorithms.base import Algorithm
-from agent_service.algorithms.learned_model import (
+from agent_service.core.action_values import ActionValues, largest
+from agent_service.core.step import States, Step
+from agent_service.linear import priority_queue
+from agent_service.linear.algorithm import Algorithm
+from agent_service.linear.features import Table
+from agent_service.linear.learned_model import (
     COUNT,
     FINAL,
     NEXT_INTO,
@@ -14,11 +16,9 @@ from agent_service.algorithms.learned_model import (
     LearnedModel,
     count,
 )
-from agent_service.checkpoints import Arrays, load_all
-from agent_service.features import Table
-from agent_service.step import States, Step
-from stepwire.arrays import Array, Flags, Floats, Integers
-from stepwire.compiled import inlined, kernel
+from agent_service.runs.checkpoints import Arrays, load_all
+from stepwire.core.arrays import Array, Flags, Floats, Integers
+from stepwire.numerics.compiled import inlined, kernel
 
 _NEGLIGIBLE = 1e-9  # of a state's value
 _VISITS_WORTH = 20
@@ -41,7 +41,7 @@ class PrioritizedSweeping(Algorithm):
         self._table, self._allowed = self.values.features, self.values.features.ever_allowed
         self.model = LearnedModel(self.values.features, self.problem.actions.count)
         self.passed = self.values.weights.max(axis=1)
-        self.queue = heap.empty(len(self.passed))
+        self.queue = priority_queue.empty(len(self.passed))
 
     def select(self, states: States) -> Integers:
         rows = self.values.features.of(states)
@@ -73,7 +73,7 @@ class PrioritizedSweeping(Algorithm):
         self.model.restore(arrays)
         priorities = np.zeros_like(self.passed)
         load_all({"passed": self.passed, "priorities": priorities}, arrays)
-        heap.fill(self.queue, priorities)
+        priority_queue.fill(self.queue, priorities)
 
 
 @inlined
@@ -87,16 +87,16 @@ def _worth(q: Floats, allowed: Flags | None, state: int) -> float:
 
 @inlined
 def _requeue(
-    q: Floats, allowed: Flags | None, passed: Floats, queue: heap.Heap, state: int
+    q: Floats, allowed: Flags | None, passed: Floats, queue: priority_queue.Heap, state: int
 ) -> None:
     change = abs(_worth(q, allowed, state) - passed[state])
     if change > _NEGLIGIBLE * abs(passed[state]):
-        heap.raise_to(queue, state, change)
+        priority_queue.raise_to(queue, state, change)
 
 
 @kernel
 def _average_in(
-    q: Floats, allowed: Flags | None, passed: Floats, queue: heap.Heap, counts: Counts,
+    q: Floats, allowed: Flags | None, passed: Floats, queue: priority_queue.Heap, counts: Counts,
     discount: float, pairs: Integers, rewards: Floats, successors: Integers,
 ) -> float:  # fmt: skip
     total = 0.0
@@ -113,13 +113,13 @@ def _average_in(
 
 @kernel
 def _sweep(
-    q: Floats, allowed: Flags | None, passed: Floats, queue: heap.Heap, counts: Counts,
+    q: Floats, allowed: Flags | None, passed: Floats, queue: priority_queue.Heap, counts: Counts,
     discount: float, budget: int,
 ) -> int:  # fmt: skip
     """Pass on the changes of up to `budget` states, and count the action values that moved."""
     edges, backups = counts.edges, 0
     for _ in range(budget):
-        state = heap.pop(queue)
+        state = priority_queue.pop(queue)
         if state < 0:
             break
         worth = _worth(q, allowed, state)

@@ -1,9 +1,9 @@
 """Watkins's Q(lambda) (1989)."""
 
 from agent_service.algorithms.q_learning import QLearning
-from agent_service.algorithms.traces import Traced
-from agent_service.step import Step
-from stepwire.arrays import Integers
+from agent_service.core.step import Step
+from agent_service.linear.eligibility_traces import Traced
+from stepwire.core.arrays import Integers
 
 
 class QLambda(Traced, QLearning):

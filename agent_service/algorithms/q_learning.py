@@ -1,9 +1,9 @@
 """Q-learning (Watkins, 1989)."""
 
-from agent_service.algorithms.base import Algorithm
-from agent_service.features import Tiles
-from agent_service.step import Numbers, Step
-from agent_service.values import Values
+from agent_service.core.step import Numbers, Step
+from agent_service.linear.algorithm import Algorithm
+from agent_service.linear.features import Tiles
+from agent_service.linear.linear_q import Values
 
 _GAP = 0.9
 

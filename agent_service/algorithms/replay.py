@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from agent_service.action_values import largest
-from agent_service.algorithms.base import Algorithm
-from agent_service.algorithms.experience import BROKEN, FINAL, Experience, Rows
-from agent_service.checkpoints import Arrays
-from agent_service.features.base import feature, width
-from agent_service.schedules import boldness
-from agent_service.step import RECORDED, States, Step
-from agent_service.weights import fill_values
-from stepwire.arrays import Array, Flags, Floats
-from stepwire.compiled import inlined, kernel
-from stepwire.randomness import Stream, random_bits, uniform
+from agent_service.core.action_values import largest
+from agent_service.core.schedules import boldness
+from agent_service.core.step import RECORDED, States, Step
+from agent_service.linear.algorithm import Algorithm
+from agent_service.linear.features.base import feature, width
+from agent_service.linear.replay_buffer import BROKEN, FINAL, Experience, Rows
+from agent_service.linear.td_update import fill_values
+from agent_service.runs.checkpoints import Arrays
+from stepwire.core.arrays import Array, Flags, Floats
+from stepwire.numerics.compiled import inlined, kernel
+from stepwire.numerics.randomness import Stream, random_bits, uniform
 
 _STRETCH = 32  # steps replayed in a row
 _GAP = 0.5  # the advantage-learning term

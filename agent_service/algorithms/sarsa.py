@@ -1,9 +1,9 @@
 """SARSA (Rummery and Niranjan, 1994)."""
 
-from agent_service.algorithms.base import Algorithm
-from agent_service.step import Numbers, States, Step
-from stepwire.arrays import Integers
-from stepwire.outcome import patched
+from agent_service.core.step import Numbers, States, Step
+from agent_service.linear.algorithm import Algorithm
+from stepwire.core.arrays import Integers
+from stepwire.core.outcome import patched
 
 
 class Sarsa(Algorithm):

@@ -1,7 +1,7 @@
 """SARSA(lambda) (Rummery and Niranjan, 1994)."""
 
 from agent_service.algorithms.sarsa import Sarsa
-from agent_service.algorithms.traces import Traced
+from agent_service.linear.eligibility_traces import Traced
 
 
 class SarsaLambda(Traced, Sarsa):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from agent_service.action_values import ActionValues
-from agent_service.algorithms.base import Algorithm
-from agent_service.exploration import among_allowed, sample
-from agent_service.state_tables import read_policy
-from agent_service.step import States, Step
-from stepwire.arrays import Array, Integers
+from agent_service.core.action_values import ActionValues
+from agent_service.core.exploration import among_allowed, sample
+from agent_service.core.state_tables import read_policy
+from agent_service.core.step import States, Step
+from agent_service.linear.algorithm import Algorithm
+from stepwire.core.arrays import Array, Integers
 from stepwire.errors import InvalidInputError
 
 

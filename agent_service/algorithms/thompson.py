@@ -1,8 +1,8 @@
 """Thompson sampling on linear features (Agrawal and Goyal, 2013)."""
 
 from agent_service.algorithms.bayesian import Bayesian
-from stepwire.arrays import Array
-from stepwire.randomness import normals
+from stepwire.core.arrays import Array
+from stepwire.numerics.randomness import normals
 
 
 class ThompsonSampling(Bayesian):

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent_service.action_values import ActionValues
-from agent_service.exploration import epsilon_chances, evenly, sample
-from agent_service.live import options as live
-from agent_service.live.ledger import Ledger
-from agent_service.runs import Run
+from agent_service.core.action_values import ActionValues
+from agent_service.core.exploration import epsilon_chances, evenly, sample
+from agent_service.core.step import States
+from agent_service.runs.run import Run
+from agent_service.runs.storage import stamp
 from agent_service.server.store import Store
-from agent_service.step import States
-from agent_service.storage import stamp
-from stepwire.arrays import Batch, Flags, Floats, Integers
+from agent_service.sources.live import options as live
+from agent_service.sources.live.decision_log import Ledger
+from stepwire.core.arrays import Batch, Flags, Floats, Integers
+from stepwire.core.process import log
+from stepwire.core.unserved import LIVE
 from stepwire.errors import InvalidInputError, NotReadyError, StepwireError
-from stepwire.process import log
-from stepwire.randomness import new_stream, random_bits
-from stepwire.unserved import LIVE
+from stepwire.numerics.randomness import new_stream, random_bits
 
 _LARGEST = 1e15  # one absurd number would spoil a live run for good
 

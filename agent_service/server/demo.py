@@ -1,8 +1,8 @@
 """The runs that `docker-compose up` starts, the first time."""
 
 from agent_service.server.manager import Manager
+from stepwire.core.process import log
 from stepwire.errors import StepwireError
-from stepwire.process import log
 
 WORLDS = {
     "gridworld": ({}, 1_000_000_000),

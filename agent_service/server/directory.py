@@ -7,8 +7,8 @@ from typing import Any
 
 from stepwire.client.replicas import Place, Replicas
 from stepwire.client.service import Service
+from stepwire.core.unserved import LIVE, LOG
 from stepwire.errors import InvalidInputError, NotFoundError, StepwireError, unknown
-from stepwire.unserved import LIVE, LOG
 from stepwire.v1 import environment_pb2 as pb
 
 

@@ -14,7 +14,7 @@ from google.protobuf import proto
 
 from agent_service import api
 from agent_service.server.worker import stop_with_the_agent
-from stepwire import process, terminal
+from stepwire.core import process, terminal
 from stepwire.errors import LimitError, StepwireError, out_of_memory
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.values import decode_map, encode_map

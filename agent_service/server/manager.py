@@ -8,22 +8,22 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from agent_service import launch
-from agent_service.runs import read_curve
+from agent_service.config.settings import Settings, file_settings
+from agent_service.runs.run import read_curve
+from agent_service.runs.storage import StorageError, holding
 from agent_service.server import evaluator
 from agent_service.server.acting import Actor
 from agent_service.server.directory import Directory
 from agent_service.server.scheduler import WANTED, Scheduler
 from agent_service.server.store import Record, Store
-from agent_service.settings import Settings, file_settings
-from agent_service.sources import open_source
-from agent_service.storage import StorageError, holding
+from agent_service.sources.base import open_source
+from agent_service.training import launch
 from stepwire.client.replicas import Place
 from stepwire.client.service import Options
+from stepwire.core.files import File
+from stepwire.core.process import log
+from stepwire.core.unserved import LIVE
 from stepwire.errors import InvalidInputError, NotReadyError, StepwireError
-from stepwire.files import File
-from stepwire.process import log
-from stepwire.unserved import LIVE
 
 GOING = "queued", "running"
 

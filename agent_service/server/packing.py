@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from agent_service import checkpoints
-from agent_service.exports import export_run
-from agent_service.runs import Run
-from stepwire.unserved import LIVE
+from agent_service.runs import checkpoints
+from agent_service.runs.export import export_run
+from agent_service.runs.run import Run
+from stepwire.core.unserved import LIVE
 
 _COPIED = "run.json", "description.json", "curve.csv", "inputs/[!.]*"
 _PIECE_BYTES = 1 << 20

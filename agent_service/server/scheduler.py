@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agent_service.runs import Run
-from agent_service.storage import holding, replacing
+from agent_service.runs.run import Run
+from agent_service.runs.storage import holding, replacing
+from stepwire.core.process import log
 from stepwire.errors import LimitError, NotReadyError, StepwireError
-from stepwire.process import log
 
 WANTED = "wanted.json"
 """In a run's folder from when it is queued until it ends or is stopped, so a restart resumes it."""

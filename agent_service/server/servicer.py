@@ -10,10 +10,10 @@ import numpy as np
 from agent_service.server.manager import Manager
 from agent_service.server.packing import packed
 from agent_service.server.store import Record
-from stepwire import limits
+from stepwire.core import limits
+from stepwire.core.unserved import UNSERVED
 from stepwire.errors import InvalidInputError, LimitError
-from stepwire.listener import StreamLimit
-from stepwire.unserved import UNSERVED
+from stepwire.net.listener import StreamLimit
 from stepwire.v1 import agent_pb2 as pb
 from stepwire.v1.agent_pb2_grpc import AgentServiceServicer
 from stepwire.wire.arrays import read_batch, write_batch

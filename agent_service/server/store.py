@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from agent_service import checkpoints
-from agent_service.runs import Run, read_record
-from agent_service.storage import holding, stamp
+from agent_service.runs import checkpoints
+from agent_service.runs.run import Run, read_record
+from agent_service.runs.storage import holding, stamp
 from stepwire.errors import InvalidInputError, NotFoundError, NotReadyError, StepwireError
 
 Record = dict[str, Any]

@@ -11,14 +11,15 @@ import threading
 import time
 from pathlib import Path
 
-from agent_service import launch, report
-from agent_service.runs import Run
-from agent_service.sources import open_source
-from agent_service.storage import holding
-from stepwire import process, terminal
+from agent_service.runs.run import Run
+from agent_service.runs.storage import holding
+from agent_service.sources.base import open_source
+from agent_service.training import launch
+from agent_service.viz import report
 from stepwire.client.replicas import Place
+from stepwire.core import process, terminal
+from stepwire.core.process import log
 from stepwire.errors import StepwireError, UnreachableError, out_of_memory
-from stepwire.process import log
 
 
 def stop_with_the_agent() -> None:

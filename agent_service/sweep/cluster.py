@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from stepwire import plugins
-from stepwire.channels import split_address
+from stepwire.core import plugins
 from stepwire.errors import UnreachableError
+from stepwire.net.channels import split_address
 
 
 def private_variables(home: Path) -> dict[str, str]:

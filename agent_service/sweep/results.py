@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from agent_service.intervals import interval
-from agent_service.pictures.charts import BLUE, new_chart
-from agent_service.runs import read_record
+from agent_service.evaluation.intervals import interval
+from agent_service.runs.run import read_record
 from agent_service.sweep.trials import Variant
-from stepwire.tables import write_csv
+from agent_service.viz.charts import BLUE, new_chart
+from stepwire.core.csv_files import write_csv
 
 Row = dict[str, Any]
 

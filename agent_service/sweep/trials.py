@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from agent_service import checkpoints, launch
-from agent_service.settings import Settings, read_files
-from agent_service.sources import open_source
+from agent_service.config.settings import Settings, read_files
+from agent_service.runs import checkpoints
+from agent_service.sources.base import open_source
+from agent_service.training import launch
 from stepwire.client.replicas import Place
+from stepwire.core.options import parse_value
 from stepwire.errors import InvalidInputError, LimitError, StepwireError, UnreachableError
-from stepwire.flags import parse_value
 
 MAX_TRIALS = 10_000
 OPTION = "set."

@@ -11,11 +11,11 @@ from typing import Any
 import docker
 from docker.errors import DockerException, ImageNotFound, NotFound
 
-from stepwire.channels import Channel
 from stepwire.client.remote import RemoteTransport
 from stepwire.errors import NotFoundError, StepwireError, UnreachableError
 from stepwire.health import is_serving
-from stepwire.security import Security
+from stepwire.net.channels import Channel
+from stepwire.net.security import Security
 
 PORT = "50051/tcp"
 _START_SECONDS = 120.0

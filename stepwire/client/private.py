@@ -4,10 +4,10 @@ import os
 import subprocess
 import sys
 
-from stepwire.channels import Channel
 from stepwire.client.remote import RemoteTransport
 from stepwire.errors import UnreachableError
-from stepwire.security import Security
+from stepwire.net.channels import Channel
+from stepwire.net.security import Security
 
 
 class PrivateTransport(RemoteTransport):

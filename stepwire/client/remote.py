@@ -6,9 +6,9 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from stepwire.channels import Channel
-from stepwire.client.direct import DirectStream
 from stepwire.client.link import MendingLink
+from stepwire.client.stream import DirectStream
+from stepwire.net.channels import Channel
 from stepwire.v1.environment_pb2_grpc import EnvironmentServiceStub
 
 SECONDS = {"list": 10.0, "operate": 10.0, "heartbeat": 10.0, "describe": 300.0, "model": 300.0}

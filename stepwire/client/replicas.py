@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
-from stepwire.channels import Channel, split_address
 from stepwire.client.remote import RemoteTransport
 from stepwire.client.service import PATIENCE_SECONDS, Service
 from stepwire.client.session import TIMEOUT_SECONDS
+from stepwire.core.process import log
 from stepwire.errors import InvalidInputError, StepwireError
-from stepwire.process import log
-from stepwire.security import Security, is_loopback
+from stepwire.net.channels import Channel, split_address
+from stepwire.net.security import Security, is_loopback
 
 Finder = Callable[[], dict[str, Callable[[], Service]]]
 
@@ -106,7 +106,7 @@ class Replicas:
         return found
 
     def _await_devices(self, listen: str) -> None:
-        from stepwire.client.dock import Dock, DockedTransport
+        from stepwire.client.dial_in import Dock, DockedTransport
 
         def connect(device: str) -> Service:
             return Service(DockedTransport(dock, device, self.place.patience))

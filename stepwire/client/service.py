@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 from google.protobuf.message import Message
 
-from stepwire.channels import Channel
 from stepwire.client.private import PrivateTransport
 from stepwire.client.remote import RemoteTransport
 from stepwire.client.session import TIMEOUT_SECONDS, Session, breach
 from stepwire.client.transport import Transport
-from stepwire.description import Description
+from stepwire.core.description import Description
+from stepwire.core.files import read_with_companions
+from stepwire.core.spaces import Layout
 from stepwire.errors import InvalidInputError
-from stepwire.files import read_with_companions
-from stepwire.security import Security
-from stepwire.spaces import Layout
+from stepwire.net.channels import Channel
+from stepwire.net.security import Security
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import write_batch
 from stepwire.wire.descriptions import decode_description
@@ -24,7 +24,7 @@ from stepwire.wire.spaces import decode_space
 from stepwire.wire.values import encode_map
 
 if TYPE_CHECKING:
-    from stepwire.model import Model
+    from stepwire.core.model import Model
 
 PATIENCE_SECONDS = 8.0
 
@@ -48,7 +48,7 @@ class Service:
     ) -> Self:
         """Reach the service at HOST:PORT. Without one, start a private service."""
         if in_process:
-            return cls(resolve_name("env_service.local:LocalTransport")())
+            return cls(resolve_name("env_service.transport.in_process:LocalTransport")())
         return cls(RemoteTransport(Channel(at, security), patience) if at else PrivateTransport())
 
     def listings(self, name: str = "") -> Sequence[pb.Listing]:

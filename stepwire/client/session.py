@@ -6,13 +6,13 @@ import time
 from contextlib import suppress
 from typing import Any, Self
 
-from stepwire.arrays import Array, Batch
 from stepwire.client.heartbeat import Heartbeat
 from stepwire.client.transport import Transport
+from stepwire.core.arrays import Array, Batch
+from stepwire.core.forbidden import refuse_masked
+from stepwire.core.outcome import Outcome
 from stepwire.errors import EnvironmentFailedError, InvalidInputError, NotReadyError, StepwireError
-from stepwire.forbidden import refuse_masked
-from stepwire.lookup import Lookup
-from stepwire.outcome import Outcome
+from stepwire.numerics.lookup import Lookup
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import decode_array, write_batch
 from stepwire.wire.descriptions import decode_description

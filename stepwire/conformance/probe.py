@@ -10,9 +10,9 @@ import numpy as np
 
 from stepwire.client.remote import RemoteTransport
 from stepwire.client.service import Options, Service
-from stepwire.description import Description
+from stepwire.core.description import Description
+from stepwire.core.outcome import Outcome
 from stepwire.errors import StepwireError
-from stepwire.outcome import Outcome
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import write_batch
 from stepwire.wire.outcomes import OutcomeReader

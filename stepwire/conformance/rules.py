@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from stepwire.conformance.probe import Probe, Subject, expect, expect_status
-from stepwire.description import Description
+from stepwire.core.description import Description
+from stepwire.core.outcome import INTERRUPTED, Outcome
 from stepwire.health import is_serving
-from stepwire.outcome import INTERRUPTED, Outcome
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import decode_array
 from stepwire.wire.descriptions import decode_description

@@ -8,9 +8,9 @@ import numpy as np
 from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 from numpy.typing import DTypeLike
 
-from stepwire.arrays import Array, Batch
+from stepwire.core.arrays import Array, Batch
+from stepwire.core.spaces import Layout
 from stepwire.errors import InvalidInputError
-from stepwire.spaces import Layout
 from stepwire.v1 import environment_pb2 as pb
 
 DTYPES: dict[Any, np.dtype[Any]] = {

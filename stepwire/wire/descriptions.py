@@ -6,7 +6,7 @@ from typing import Any
 
 from gymnasium import spaces
 
-from stepwire.description import Description, Device
+from stepwire.core.description import Description, Device
 from stepwire.errors import InvalidInputError
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.spaces import decode_space, encode_space

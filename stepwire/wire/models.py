@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from stepwire import limits
-from stepwire.description import Description
+from stepwire.core import limits
+from stepwire.core.description import Description
+from stepwire.core.model import Model
 from stepwire.errors import InvalidInputError, LimitError
-from stepwire.model import Model
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import from_bytes, to_bytes
 

@@ -3,11 +3,19 @@
 import numpy as np
 from google.protobuf.internal.containers import MessageMap
 
-from stepwire.arrays import Array, Flags, Integers, highest, lowest
-from stepwire.description import Description
+from stepwire.core.arrays import Array, Flags, Integers, highest, lowest
+from stepwire.core.description import Description
+from stepwire.core.outcome import (
+    INTERRUPTED,
+    TERMINATED,
+    Endings,
+    Info,
+    LateRewards,
+    Outcome,
+    Overrides,
+)
 from stepwire.errors import InvalidInputError
-from stepwire.lookup import Lookup
-from stepwire.outcome import INTERRUPTED, TERMINATED, Endings, Info, LateRewards, Outcome, Overrides
+from stepwire.numerics.lookup import Lookup
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import (
     CODES,

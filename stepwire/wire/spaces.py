@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from stepwire import limits
-from stepwire.arrays import Array
+from stepwire.core import limits
+from stepwire.core.arrays import Array
+from stepwire.core.spaces import Space
 from stepwire.errors import InvalidInputError, LimitError
-from stepwire.spaces import Space
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import CODES, DTYPES, decode_array, encode_array
 

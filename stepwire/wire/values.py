@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from stepwire import limits
+from stepwire.core import limits
+from stepwire.core.files import File
 from stepwire.errors import LimitError
-from stepwire.files import File
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import decode_array, encode_array
 

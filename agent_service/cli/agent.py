@@ -1,0 +1,71 @@
+"""`stepwire agent`."""
+
+import threading
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from agent_service.client import DEFAULT_ADDRESS
+from agent_service.server.dashboard.app import Dashboard
+from agent_service.server.demo import demonstrate
+from agent_service.server.directory import Directory
+from agent_service.server.manager import Manager
+from agent_service.server.scheduler import MAX_RUNNING, Scheduler
+from agent_service.server.servicer import Servicer
+from stepwire.core import process
+from stepwire.core.process import log
+from stepwire.errors import StepwireError
+from stepwire.net.listener import Listener
+from stepwire.net.web import WebServer
+from stepwire.v1 import agent_pb2
+from stepwire.v1.agent_pb2_grpc import add_AgentServiceServicer_to_server
+
+_STREAMS = 64
+
+Address = Annotated[str, Parameter(metavar="HOST:PORT")]
+
+
+def agent(
+    *,
+    listen: Address = DEFAULT_ADDRESS,
+    http: Address = "127.0.0.1:8080",
+    data: Annotated[Path, Parameter(metavar="DIR")] = Path("runs"),
+    at: Annotated[tuple[str, ...], Parameter(metavar="HOST:PORT", show_default=False)] = (),
+    max_running: Annotated[int, Parameter(validator=validators.Number(gte=1))] = MAX_RUNNING,
+    patience: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 60.0,
+    page_at: Annotated[str | None, Parameter(metavar="HOST:PORT")] = None,
+    demo: Annotated[bool, Parameter(show_default=False)] = False,
+) -> None:
+    """Keep runs, serve their policies, and show them on a page.
+
+    Args:
+        listen: Where gRPC clients connect.
+        http: Where the page and the metrics are served.
+        data: The folder of runs.
+        at: An environment service that runs may use. Repeatable. Default: private ones.
+        max_running: Runs that learn at once. Others queue.
+        patience: Seconds that a run waits for an environment service that is down.
+        page_at: Where browsers reach the page, if that is another name or port than --http.
+        demo: Start a run on each demonstration world that has not had one.
+    """
+    process.run_as_service()
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        listener, web = Listener(listen, _STREAMS), WebServer(http)
+        manager = Manager(data, Directory(at, patience), Scheduler(max_running))
+        stack.callback(manager.close)
+        add_AgentServiceServicer_to_server(Servicer(manager, listener.streams), listener.grpc)
+        manager.resume_wanted()
+        dashboard = Dashboard(manager, web, page_at)
+        stack.callback(web.stop)
+        listener.start(agent_pb2.DESCRIPTOR.services_by_name["AgentService"].full_name)
+        stack.callback(listener.stop, 0.5)
+        log.info("the page is at %s", dashboard.link)
+        log.info("listening on %s", listener.address)
+        try:
+            if demo:
+                demonstrate(manager)
+        except StepwireError as error:
+            log.error("no demonstration runs: %s", error)
+        threading.Event().wait()

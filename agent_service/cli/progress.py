@@ -1,0 +1,80 @@
+"""Shows a run's progress: a bar on a terminal, and plain lines in a log."""
+
+import math
+import sys
+import time
+from collections.abc import Sequence
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from agent_service.config.settings import Plan
+from agent_service.core.step import Step
+from agent_service.training.trainer import Training
+from agent_service.viz.report import describe_plan, quantity
+from stepwire.core.terminal import escape_output, printable, unescaped
+
+_BAR_SECONDS, _LINE_SECONDS = 0.1, 5.0
+
+
+class Display:
+    """A watcher. It writes to standard error, which leaves standard output to the result."""
+
+    def __init__(self, bar: bool = True) -> None:
+        self._console = Console(
+            file=unescaped(sys.stderr), markup=False, highlight=False, soft_wrap=True
+        )
+        self._bar = Progress(
+            BarColumn(),
+            TaskProgressColumn(),
+            TextColumn("{task.description}"),
+            TimeRemainingColumn(),
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            disable=not (bar and self._console.is_terminal),
+        )
+        self._task = self._bar.add_task("")
+        self._due: float | None = None
+
+    def __call__(self, training: Training, step: Step) -> None:
+        if self._due is None or training.done() or time.monotonic() >= self._due:
+            self.show(
+                training.settings, training.curve.steps, training.seconds, training.curve.points
+            )
+
+    def show(
+        self, settings: Plan, steps: int, seconds: float, points: Sequence[Sequence[float]]
+    ) -> None:
+        now = time.monotonic()
+        if self._due is None:
+            self._console.print(printable(describe_plan(settings)))
+            if not self._bar.disable:
+                self._bar.start()
+                escape_output()  # the bar has put streams of its own in place, until it stops
+        elif steps >= settings.steps:
+            self._stop()
+        elif now < self._due or not seconds:
+            return
+        else:
+            text = f"{quantity(steps)} steps, {quantity(steps / seconds)}/s"
+            returns = (point[2] for point in reversed(points) if math.isfinite(point[2]))
+            if (latest := next(returns, None)) is not None:
+                text += f", return {latest:.4g}"
+            if self._bar.disable:
+                self._console.print(f"{steps / settings.steps:4.0%}  {text}")
+            self._bar.update(
+                self._task, description=text, completed=steps, total=settings.steps, refresh=True
+            )
+        self._due = now + (_LINE_SECONDS if self._bar.disable else _BAR_SECONDS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop()
+
+    def _stop(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()

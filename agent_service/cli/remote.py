@@ -1,0 +1,75 @@
+"""An agent service behind the same calls as `api`, so that the commands serve both."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from agent_service.cli.progress import Display
+from agent_service.client import Agent, Record
+from agent_service.config.settings import Plan
+from agent_service.runs.run import Run
+from stepwire.client.service import Options
+from stepwire.core.unserved import LIVE
+from stepwire.errors import InvalidInputError, StepwireError
+
+
+class Remote:
+    """A RUN_DIR is a run's name on the agent. Ctrl-C stops the run there."""
+
+    def __init__(self, address: str) -> None:
+        self._address, self._agent = address, Agent(address)
+        self._scratch = tempfile.TemporaryDirectory()
+
+    def train(
+        self,
+        env: str,
+        options: Options,
+        *,
+        out: Path | None,
+        start_from: Path | None,
+        recorded: Sequence[Path],
+        watchers: Sequence[Display],
+        **keywords: Any,
+    ) -> Run:
+        names: dict[str, Any] = {"name": str(out or ""), "start_from": str(start_from or "")}
+        names["recorded"] = [*map(str, recorded)]
+        started = self._agent.start(env, {**options}, **names, **_theirs(keywords))
+        return self._follow(started, watchers)
+
+    def resume(
+        self, run: Path, *, steps: int | None, watchers: Sequence[Display], **place: Any
+    ) -> Run:
+        if place:
+            raise InvalidInputError(
+                f"an agent chooses where its runs go on: leave out {min(place)}"
+            )
+        return self._follow(self._agent.resume(str(run), steps), watchers)
+
+    def evaluate(self, run: Path, options: Options, **keywords: Any) -> dict[str, Any]:
+        return self._agent.evaluate(str(run), {**options}, **_theirs(keywords))
+
+    def _follow(self, started: Record, displays: Sequence[Display]) -> Run:
+        """A live run never ends, so it is left going."""
+        record, name, live = started, started["name"], started["environment"] == LIVE
+        try:
+            for record in () if live else self._agent.watch(name):
+                plan = Plan.parse(record["settings"], "setting")
+                for display in displays:
+                    display.show(plan, record["steps"], record["seconds"], record["curve"])
+        except KeyboardInterrupt as interrupt:
+            self._agent.stop(name)
+            interrupt.add_note(f"what was learned is saved as {name} on {self._address}")
+            raise
+        if not live and (record["status"] != "finished" or record["error"]):
+            raise StepwireError(record["error"] or f"{name} was stopped on {self._address}")
+        run = Run.open(self._agent.fetch(name, Path(self._scratch.name, "run")))
+        run.policy  # noqa: B018 - read it before the path becomes the run's name
+        run.path = Path(name)
+        return run
+
+
+def _theirs(keywords: dict[str, Any]) -> dict[str, Any]:
+    for name in keywords.keys() & {"in_process", "image", "await_device", "timeout", "patience"}:
+        raise InvalidInputError(f"whoever starts an agent decides that: leave out {name}")
+    return keywords

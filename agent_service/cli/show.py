@@ -1,0 +1,62 @@
+"""`stepwire show`."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from agent_service.cli.flags import OutDir, RunDir
+from agent_service.runs.run import Run
+from agent_service.viz import animation, charts
+from agent_service.viz.grids import map_of
+from agent_service.viz.play import play as play_game
+from stepwire.client.service import Service
+from stepwire.core.options import AtFlag
+from stepwire.core.unserved import UNSERVED
+from stepwire.errors import InvalidInputError, StepwireError
+
+
+def show(
+    run_dir: RunDir,
+    /,
+    *,
+    out: OutDir = None,
+    at: AtFlag = None,
+    seed: int | None = None,
+    play: bool = False,
+) -> None:
+    """Draw a run: its learning curve, its values or its paths, and an episode as an animation.
+
+    Args:
+        out: Where to write the pictures. Default: the run's folder.
+        seed: Picks the episode.
+        play: Play a board game against the policy. On a terminal, a game run offers this anyway.
+    """
+    run = Run.open(run_dir)
+    game = run.environment.startswith("game:")
+    if play and not game:
+        raise InvalidInputError(f"only a game: run can be played, and this is {run.environment}")
+    for path in () if play else _draw(run, out or run_dir, at, seed or 0):
+        print(path, flush=True)
+    if play or (game and sys.stdin.isatty()):
+        with Service.connect(at) as service:
+            play_game(run, service, seed)
+
+
+def _draw(run: Run, folder: Path, at: str | None, seed: int) -> Iterator[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    charts.draw_curve(run, folder / "curve.png")
+    yield folder / "curve.png"
+    if grid := map_of(run.policy):
+        charts.draw_values(run, grid, folder / "values.png")
+        yield folder / "values.png"
+    if run.environment in UNSERVED:
+        return
+    paths = folder / "episode.gif", folder / "paths.png"
+    try:
+        with Service.connect(at) as service:
+            animation.save_film(animation.frames(run, service, seed), paths[0]).save(paths[1])
+    except StepwireError as error:
+        hint = f"; try --at {run.place['at'][0]}" if run.place.get("at") and not at else ""
+        print(f"no animation: {error}{hint}", file=sys.stderr)
+    else:
+        yield from paths

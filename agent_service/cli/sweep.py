@@ -1,0 +1,141 @@
+"""`stepwire sweep`."""
+
+import hashlib
+import json
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter, validators
+
+from agent_service.cli.flags import Env, OutDir, given
+from agent_service.config import defaults
+from agent_service.config.settings import Settings
+from agent_service.runs.storage import holding, replacing
+from agent_service.sources.base import open_source
+from agent_service.sweep import cluster, results
+from agent_service.sweep.trials import parse_variations, run_trial, variants
+from agent_service.training.launch import Order, check_bounded
+from stepwire.client.replicas import Place
+from stepwire.core.files import File
+from stepwire.core.options import AtFlag, JsonFlag, SetFlag, parse_options
+from stepwire.core.unserved import LIVE
+from stepwire.errors import InvalidInputError, StepwireError
+
+AtLeastOne = Parameter(validator=validators.Number(gte=1))
+
+
+def sweep(
+    env: Env,
+    /,
+    *,
+    vary: Annotated[tuple[str, ...], Parameter(metavar="KEY=A,B", show_default=False)] = (),
+    seeds: Annotated[int, AtLeastOne] = 5,
+    options: SetFlag = (),
+    episodes: Annotated[int | None, AtLeastOne] = None,
+    out: OutDir = None,
+    ray: Annotated[str | None, Parameter(metavar="HOST:PORT")] = None,
+    at: AtFlag = None,
+    as_json: JsonFlag = False,
+    settings: Annotated[Settings | None, Parameter(name="*", group="Learner")] = None,
+) -> None:
+    """Train every combination of some settings on several seeds, and rank them.
+
+    The same command goes on from where an interrupted sweep left off.
+
+    Args:
+        vary: A learner's setting, or set.OPTION, with its values. Repeatable.
+        seeds: Runs of each combination, with seeds that count up from --seed.
+        episodes: Fresh episodes to score each run on.
+        out: The sweep's folder. Default: one under runs/ that is named after the command.
+        ray: A Ray cluster with Stepwire on every node. Default: this machine.
+    """
+    usual, place = given(settings), Place([at] if at else [], in_process=not at)
+    first_seed = usual.pop("seed", 0)
+    found = variants(parse_variations(vary), parse_options(options), usual, seeds)
+    orders = _check(env, [variant.order(first_seed, episodes) for variant in found], place)
+    plan = json.dumps([env, episodes, [*map(_fingerprint, orders)]], indent=2, sort_keys=True)
+    folder = out or Path("runs", f"sweep-{_digest(plan.encode())[:10]}")
+    folder.mkdir(parents=True, exist_ok=True)
+    with holding(folder):
+        _claim(folder, plan)
+        seeded = range(first_seed, first_seed + seeds)
+        trials = [_trials(folder, number, order, seeded) for number, order in enumerate(orders, 1)]
+        left = {path: order for each in trials for path, order in each.items() if not path.exists()}
+        if left:
+            _run(env, left, place, ray)
+        measure, rows = results.rank(found, [list(each) for each in trials])
+        results.save(folder, env, measure, rows)
+    if as_json:
+        print(json.dumps({"sweep": str(folder), "measure": measure, "ranking": rows}))
+    else:
+        print(*results.lines(measure, rows), f"saved {folder}", sep="\n")
+
+
+def _trials(folder: Path, number: int, order: Order, seeds: range) -> dict[Path, Order]:
+    return {
+        folder / f"{number:03}-seed-{seed}": replace(
+            order, settings=order.settings.model_copy(update={"seed": seed})
+        )
+        for seed in seeds
+    }
+
+
+def _check(env: str, orders: list[Order], place: Place) -> list[Order]:
+    """Refuse a mistake before any trial starts. The orders come back with their files read."""
+    checked = []
+    with open_source(env, place) as source:
+        for order in orders:
+            options, problem = source.pose(order.options, order.settings)
+            if problem.description.exclusive or env == LIVE:
+                raise InvalidInputError(f"a sweep runs many copies at once, and there is one {env}")
+            defaults.complete(source.plan_for(options, problem, order.settings)[0], problem)
+            check_bounded(source, options, problem)
+            checked.append(replace(order, options=options))
+    return checked
+
+
+def _fingerprint(order: Order) -> dict[str, Any]:
+    values = {**order.options, **order.settings.model_dump(exclude_unset=True), **order.files}
+    return {key: _digest(x.content) if isinstance(x, File) else x for key, x in values.items()}
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _claim(folder: Path, plan: str) -> None:
+    if all(path.match(".*.partial") for path in folder.iterdir()):
+        with replacing(folder / "sweep.json") as partial:
+            partial.write_text(plan)
+    elif not (folder / "sweep.json").exists() or (folder / "sweep.json").read_text() != plan:
+        raise InvalidInputError(f"{folder} holds something other than this sweep")
+
+
+def _run(env: str, trials: Mapping[Path, Order], place: Place, address: str | None) -> None:
+    with cluster.connected(address) as ray:
+        remote = ray.remote(run_trial)
+        waiting = {remote.remote(env, order, place): path for path, order in trials.items()}
+        try:
+            while waiting:
+                (ready,), _ = ray.wait(list(waiting))
+                _keep(ray.get(ready), path := waiting.pop(ready))
+                done = len(trials) - len(waiting)
+                print(f"{done} of {len(trials)}: {path.name}", file=sys.stderr)
+        except ray.exceptions.RayError as error:
+            failure = StepwireError(f"a trial could not run: {getattr(error, 'cause', error)}")
+            failure.add_note("the same command goes on from here")
+            raise failure from None
+
+
+def _keep(files: Mapping[str, bytes], path: Path) -> None:
+    """A trial's folder appears whole, or not at all."""
+    shutil.rmtree(draft := path.with_name(f".{path.name}"), ignore_errors=True)
+    for name, content in files.items():
+        (draft / name).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(draft / name) as partial:
+            partial.write_bytes(content)
+    draft.rename(path)

@@ -1,0 +1,237 @@
+"""Fills in the settings that a user left open.
+
+They follow from the spaces, from what the environment declares, and from the budget: never from
+an environment's name, and never from a timing.
+"""
+
+import math
+from typing import Any
+
+from agent_service.algorithms import Algorithm, find_algorithm
+from agent_service.config.settings import Plan, Settings
+from agent_service.core.inputs import Inputs
+from agent_service.core.memory import check_bytes
+from agent_service.core.problem import Problem
+from agent_service.core.schedules import boldness
+from stepwire.core.description import Description
+from stepwire.errors import InvalidInputError
+
+ROUND_TRIP_SECONDS = 5e-4
+_CHEAP_SECONDS = 1e-6  # a step this quick is compiled, and steps are plentiful
+_LARGEST_TABLE = 1 << 24  # weights
+_WIDEST_TILED = 256  # numbers in an observation; beyond this, tilings would miss most of them
+_FEW_STEPS = 4_000_000
+_MOST_REPLAYED = 32_000_000  # updates; a longer run replays each step less often
+_ROUNDS = 1000  # batches: a value travels back about one step in each
+
+
+def step_seconds(description: Description) -> float:
+    return description.step_seconds or 1e-4
+
+
+def complete(settings: Settings, problem: Problem, services: int = 1, warm: bool = False) -> Plan:
+    """The same settings, with nothing left open.
+
+    `services` is how many share the sessions. A `warm` run starts from another's policy.
+    """
+    features = settings.features or _features(settings, problem)
+    rows = _table_rows(problem) if features == "table" else None
+    name = settings.algorithm or _algorithm(settings, problem, features, rows)
+    algorithm = find_algorithm(name)
+    _check(name, algorithm, features, settings, problem)
+    steps = settings.steps or _steps(settings, problem, algorithm.plans, features, rows)
+    copies, sessions = _batch(settings, problem, algorithm.plans, steps, rows, services)
+    derived = {
+        "objective": problem.objective,
+        "gamma": problem.discount,
+        "horizon": problem.horizon,
+        "features": features,
+        "algorithm": name,
+        "steps": steps,
+        "copies": copies,
+        "sessions": sessions,
+        "planning": _planning(settings, name, steps),
+        "lambda_": _lambda(settings, problem, features, algorithm.plans),
+        **_exploration(settings, features, algorithm.plans, steps, warm, problem),
+    }
+    return Plan.parse(settings.model_dump() | derived, "setting")
+
+
+def is_cheap(description: Description) -> bool:
+    return step_seconds(description) <= _CHEAP_SECONDS and not description.device
+
+
+def has_readings(problem: Problem, features: str) -> bool:
+    """Sensor readings, unlike numbered states, can look the same in different places."""
+    return features == "table" and Inputs(problem.description.observations).size > 1
+
+
+def _lambda(settings: Settings, problem: Problem, features: str, plans: bool) -> float:
+    if settings.lambda_ is not None:
+        return settings.lambda_
+    if has_readings(problem, features) and not plans:
+        return 0.9 / max(problem.discount, 0.9)
+    return 0.8
+
+
+def _table_rows(problem: Problem, bins: str = "") -> int | None:
+    """None if there are continuous numbers, and no `bins` to cut them into."""
+    inputs = Inputs(problem.observations)
+    continuous = int((~inputs.countable).sum())
+    if (continuous and not bins) or inputs.size > 64:
+        return None
+    cuts = [int(count) for count in bins.split(",")] if continuous else []
+    counts = (inputs.high - inputs.low + 1)[inputs.countable]
+    return math.prod([*map(int, counts), *(cuts if cuts[1:] else cuts * continuous)])
+
+
+def _features(settings: Settings, problem: Problem) -> str:
+    if "bins" in settings.model_fields_set:
+        return "bins"
+    rows = _table_rows(problem)
+    size = Inputs(problem.observations).size
+    if rows and (rows * problem.actions.count <= _LARGEST_TABLE or size == 1):
+        preferred = "table"
+    else:
+        preferred = "linear" if _is_one_step(problem) or size > _WIDEST_TILED else "tiles"
+    suits = find_algorithm(settings.algorithm).suits if settings.algorithm else (preferred,)
+    return preferred if preferred in suits else "bins" if "bins" in suits else suits[0]
+
+
+def _algorithm(settings: Settings, problem: Problem, features: str, rows: int | None) -> str:
+    """Always a form of Q-learning. Where steps are scarce, it makes the most of each."""
+    if settings.policy:
+        return "td"
+    textbook = settings.trace or settings.alpha or settings.epsilon is not None
+    if textbook or problem.objective == "average" or problem.description.drift_steps:
+        return "q-learning"
+    if _is_plentiful(settings, problem, features):
+        # Traces judge an action by what really follows it, not only by how the next reading looks.
+        return "q-lambda" if has_readings(problem, features) else "q-learning"
+    return "prioritized-sweeping" if rows else "replay"
+
+
+def _is_plentiful(settings: Settings, problem: Problem, features: str) -> bool:
+    """Whether one update a step is enough. Below that, more steps would give a worse learner."""
+    if features == "tiles" or (features == "linear" and not _is_one_step(problem)):
+        return False
+    if not settings.steps:
+        return is_cheap(problem.description)
+    rows = _table_rows(problem, settings.bins) if features != "linear" else None
+    return settings.steps >= max(_FEW_STEPS, _round(_steps_to_converge(problem, rows)))
+
+
+def _is_one_step(problem: Problem) -> bool:
+    return problem.description.time_limit == 1 or not problem.discount
+
+
+def _steps_to_converge(problem: Problem, rows: int | None) -> float:
+    """With one update a step. A value must cross a table about as wide as its square root."""
+    crossing = 60 * rows * problem.actions.count * math.sqrt(rows) if rows else 0
+    return max(0.5 / step_seconds(problem.description), crossing)
+
+
+def _planning(settings: Settings, name: str, steps: int) -> int:
+    if "planning" in settings.model_fields_set or name != "replay":
+        return settings.planning
+    return min(max(math.ceil(_MOST_REPLAYED / steps), 4), settings.planning)
+
+
+def _check(
+    name: str, algorithm: type[Algorithm], features: str, settings: Settings, problem: Problem
+) -> None:
+    if features not in algorithm.suits:
+        raise InvalidInputError(
+            f"{name} does not work with the features {features}; use {' or '.join(algorithm.suits)}"
+        )
+    if algorithm.plans and problem.objective == "average":
+        raise InvalidInputError(f"{name} cannot learn the average objective; use q-learning")
+    if algorithm.plans and settings.trace and name != "dyna-q":
+        raise InvalidInputError(f"{name} has no single update to trace; use q-learning")
+    if settings.policy and name != "td":
+        raise InvalidInputError(f"only td follows a given policy, not {name}")
+    if settings.final_alpha is not None and not settings.alpha:
+        raise InvalidInputError("final_alpha needs an alpha to start from")
+    check_bytes(
+        problem.description.reward_window * (2 * problem.observations.row_bytes + 32),
+        "waiting for late rewards",
+        "use a shorter window",
+    )
+
+
+def _steps(
+    settings: Settings, problem: Problem, plans: bool, features: str, rows: int | None
+) -> int:
+    if settings.trace:
+        return 100
+    each = step_seconds(problem.description)
+    copies = settings.copies or problem.description.widest_batch
+    if each > _CHEAP_SECONDS or plans:
+        affordable = 20 / (each + ROUND_TRIP_SECONDS / min(copies, 64))
+        fewest = min(5000, 600 / each) if problem.description.device else 5000
+        return _round(min(max(affordable, fewest, 100), 1e6 if rows or not plans else 2e5))
+    wanted = _steps_to_converge(problem, rows) if features != "tiles" else 1e7
+    return _round(min(wanted, 20 * copies / ROUND_TRIP_SECONDS * 5))
+
+
+def _batch(
+    settings: Settings, problem: Problem, plans: bool, steps: int, rows: int | None, services: int
+) -> tuple[int, int]:
+    """As many copies as hide the round trip, while leaving enough rounds to learn in."""
+    description = problem.description
+    widest = description.widest_batch
+    most_sessions = services if description.exclusive else 1024
+    if description.fixed_copies and not settings.copies:
+        sessions = settings.sessions or services
+        return widest * sessions, sessions
+    if not (copies := 1 if settings.trace and not settings.copies else settings.copies):
+        limit = description.time_limit
+        rounds = max(_ROUNDS, 60 * math.sqrt(rows or 0), 5 * min(limit, 1000))
+        if plans and not rows and limit != 1:
+            rounds = 25_000  # a policy should change often while few steps come in
+        elif limit == 1:
+            rounds = 500
+        worthwhile = 10 * ROUND_TRIP_SECONDS / step_seconds(description) * services
+        wanted = steps / rounds
+        if settings.random_starts and rows and not plans:  # spread out, they seldom repeat work
+            wanted = max(wanted, min(rows * problem.actions.count, steps / _ROUNDS))
+        copies = _round(max(1, min(worthwhile, wanted)))
+        copies = max(min(copies, widest * min(2 * services, most_sessions)), services)
+    fewest = math.ceil(copies / widest)
+    overlapped = min(2 * services if copies >= 32 else services, copies, most_sessions)
+    sessions = settings.sessions or (
+        fewest if description.fixed_copies else max(fewest, overlapped)
+    )
+    if sessions > copies:
+        raise InvalidInputError(f"{copies} copies cannot fill {sessions} sessions")
+    if fewest > min(most_sessions, 16 * services):
+        limit = widest * min(most_sessions, 16 * services)
+        raise InvalidInputError(f"this environment takes at most {limit:,} copies, not {copies:,}")
+    return copies, sessions
+
+
+def _exploration(
+    settings: Settings, features: str, plans: bool, steps: int, warm: bool, problem: Problem
+) -> dict[str, Any]:
+    heated = settings.temperature or settings.final_temperature
+    kind = settings.exploration or ("softmax" if heated else "epsilon-greedy")
+    usual: tuple[float | None, float | None]
+    if kind == "softmax":
+        name, other, usual = "temperature", "epsilon", (None, None)  # they follow from the rewards
+        usual = (1.0, None) if settings.final_temperature else usual
+    else:
+        name, other = "epsilon", "temperature"
+        replays = plans and features in ("tiles", "linear")
+        usual = (round(0.2 * boldness(steps), 3), 0.0) if replays else (0.5, 0.02)
+        usual = (0.05, 0.0) if warm else usual
+        usual = (0.3, 0.2) if problem.description.drift_steps else usual
+    if getattr(settings, other) is not None or getattr(settings, f"final_{other}") is not None:
+        raise InvalidInputError(f"{kind} exploration has no {other}")
+    first, last = getattr(settings, name), getattr(settings, f"final_{name}")
+    if last is None:
+        last = usual[1] if first is None else first
+    return {"exploration": kind, name: usual[0] if first is None else first, f"final_{name}": last}
+
+
+def _round(steps: float) -> int:
+    return int(float(f"{steps:.1g}"))

@@ -1,0 +1,1 @@
+"""What every learner shares: steps, the Policy and Learner interfaces, and exploration."""

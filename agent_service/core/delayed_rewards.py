@@ -1,0 +1,48 @@
+"""Holds each step back until no more reward can come for it."""
+
+import math
+from collections import defaultdict, deque
+
+import numpy as np
+
+from agent_service.core.step import Step
+from agent_service.loop import Agent
+from stepwire.numerics.lookup import Lookup
+
+
+def patient(agent: Agent, window: int) -> Agent:
+    return Patient(agent, window) if window else agent
+
+
+class Patient:
+    """Passing on the early clicks alone would flatter their adverts, and passing on a pending
+    decision as a 0 would wrong its advert. So the agent hears of none until all are settled.
+    """
+
+    def __init__(self, agent: Agent, window: int) -> None:
+        self._agent, self._window = agent, window
+        self.select = agent.select
+        self._held = defaultdict[int, deque[Step]](deque)
+        self._rewards: dict[int, np.ndarray] = {}
+        """By session: a ring of the held steps' rewards, as [sequence % its length, copy]."""
+
+    def update(self, step: Step) -> None:
+        session, now = step.states.session, step.following.sequence
+        wait = math.ceil(self._window / step.copies)
+        if session not in self._rewards:
+            self._rewards[session] = np.zeros((wait + 1, step.copies))
+        ring, held = self._rewards[session], self._held[session]
+        self._release(held, ring, now - wait - 1)
+        ring[now % len(ring)] = step.rewards
+        held.append(step)
+        if late := step.following.late_rewards:
+            kept = (late.sequences >= held[0].following.sequence) & (late.sequences <= now)
+            places = late.sequences[kept] % len(ring), late.copies[kept]
+            np.add.at(ring, places, late.rewards[kept])
+        self._release(held, ring, now - wait)
+
+    def _release(self, held: deque[Step], ring: np.ndarray, latest: int) -> None:
+        while held and held[0].following.sequence <= latest:
+            step = held.popleft()
+            step.earned = Lookup(ring[step.following.sequence % len(ring)].copy())
+            self._agent.update(step)

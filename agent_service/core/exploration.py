@@ -1,0 +1,188 @@
+"""How actions are picked from their values while learning."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from agent_service.core.action_values import ActionValues, largest, picked_row
+from agent_service.core.parallel import half_of, is_scattered, on_both_cores
+from agent_service.core.schedules import Clock, Schedule
+from stepwire.core.arrays import Flags, Floats, Integers, index_type
+from stepwire.numerics.compiled import BLOCK, inlined, kernel
+from stepwire.numerics.lookup import Lookup, row_of
+from stepwire.numerics.randomness import Bits, Stream, below, branch, random_bits
+
+_TYPICAL_OF = 256  # rewards
+
+
+class Exploration(ABC):
+    def __init__(self, schedule: Schedule, stream: Stream) -> None:
+        self.schedule, self.stream = schedule, stream
+
+    @abstractmethod
+    def chances(self, table: Floats) -> Floats:
+        """The probability of each action, in each row of action values."""
+
+    def observe(self, rewards: Lookup) -> None:  # noqa: B027
+        """Take note of a step's rewards."""
+
+    def choose(self, values: ActionValues) -> Integers:
+        """One action for each copy."""
+        return sample(values.like(self.chances(values.table)), self.stream)
+
+
+class EpsilonGreedy(Exploration):
+    """Any allowed action with chance epsilon, and otherwise a best one. Ties break at random."""
+
+    def chances(self, table: Floats) -> Floats:
+        return epsilon_chances(table, self.schedule.now())
+
+    def choose(self, values: ActionValues) -> Integers:
+        """Draws as `chances` says, without the cost of working them out."""
+        table, picks, epsilon = values.source, values.picks, self.schedule.now()
+        actions = np.empty(values.copies, index_type(table.shape[1]))
+        if picks is not None and is_scattered(table, len(picks)):
+            streams = self.stream, branch(self.stream)
+            on_both_cores(
+                lambda k: _epsilon_choose(
+                    table, half_of(picks, k), epsilon, streams[k], half_of(actions, k)
+                )
+            )
+        else:
+            _epsilon_choose(table, picks, epsilon, self.stream, actions)
+        return actions
+
+
+class Softmax(Exploration):
+    """Chances in proportion to exp(value / temperature)."""
+
+    def chances(self, table: Floats) -> Floats:
+        return softmax(table, self.schedule.now())
+
+
+class RelativeSoftmax(Softmax):
+    """Cools from the largest of the first few rewards to a 200th of their median, so that the
+    rewards' unit makes no difference.
+    """
+
+    def __init__(self, clock: Clock, stream: Stream) -> None:
+        super().__init__(Schedule(clock, 1.0, 1.0), stream)
+        self._sizes = np.empty(0)
+
+    def observe(self, rewards: Lookup) -> None:
+        if len(self._sizes) < _TYPICAL_OF and len(sizes := np.abs(rewards[rewards.array() != 0])):
+            self._sizes = sizes = np.append(self._sizes, sizes[:_TYPICAL_OF])
+            ends = float(sizes.max()), float(np.median(sizes)) / 200
+            self.schedule = Schedule(self.schedule.clock, *ends, exponential=True)
+
+
+def softmax(table: Floats, temperature: float) -> Floats:
+    odds = np.exp((table - table.max(axis=1, keepdims=True)) / temperature)
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def evenly(allowed: Flags) -> Floats:
+    """The same chance for each allowed action in a row."""
+    return allowed / allowed.sum(axis=1, keepdims=True)
+
+
+def among_allowed(chances: ActionValues, masks: Flags | None) -> ActionValues:
+    """A given policy's chances with the masked actions taken out. If that leaves none, any goes."""
+    if masks is None:
+        return chances
+    left = chances.full() * masks
+    left = np.where(left.any(axis=1, keepdims=True), left, masks)
+    return ActionValues(left / left.sum(axis=1, keepdims=True))
+
+
+def sample(chances: ActionValues, stream: Stream) -> Integers:
+    """Draw an action for each copy from its row of probabilities."""
+    actions = np.empty(chances.copies, index_type(chances.source.shape[1]))
+    _sample(chances.table.cumsum(axis=1), chances.rows, stream, actions)
+    return actions
+
+
+@kernel
+def _sample(cumulative: Floats, rows: Integers | None, stream: Stream, actions: Integers) -> None:
+    bits, last = random_bits(stream, len(actions)), cumulative.shape[1] - 1
+    for copy in range(len(actions)):
+        row = row_of(rows, copy)
+        point, action = bits[copy] * 2.0**-32 * cumulative[row, last], 0
+        for passed in range(last):
+            action += cumulative[row, passed] <= point
+        actions[copy] = action
+
+
+@inlined
+def _count_from(table: Floats, row: int | np.uint64, floor: float) -> int:
+    count = 0
+    for action in range(table.shape[1]):
+        count += table[row, action] >= floor
+    return count
+
+
+@inlined
+def _any_from(table: Floats, row: int | np.uint64, floor: float, bits: np.uint32) -> int:
+    """A random one of the actions whose values are at least `floor`."""
+    skip, seen, chosen = np.int64(below(bits, _count_from(table, row, floor))), 0, 0
+    for action in range(table.shape[1] - 1):
+        seen += table[row, action] >= floor
+        chosen += seen <= skip
+    return chosen
+
+
+_ALLOWED = -np.finfo(float).max
+
+
+@kernel
+def epsilon_chances(table: Floats, epsilon: float) -> Floats:
+    chances = np.empty(table.shape)
+    for row in range(len(table)):
+        best = largest(table, row)
+        exploring = epsilon / _count_from(table, row, _ALLOWED)
+        exploiting = (1 - epsilon) / _count_from(table, row, best)
+        for action in range(table.shape[1]):
+            value = table[row, action]
+            chances[row, action] = exploring * (value >= _ALLOWED) + exploiting * (value >= best)
+    return chances
+
+
+@kernel
+def _epsilon_choose(
+    table: Floats, rows: Integers | None, epsilon: float, stream: Stream, actions: Integers
+) -> None:
+    threshold = np.uint64(epsilon * 2.0**32)
+    ties = random_bits(stream, min(len(table), len(actions)))
+    if rows is None:
+        bits = random_bits(stream, len(actions))
+        for copy in range(len(actions)):
+            floor = _ALLOWED if bits[copy] < threshold else largest(table, copy)
+            actions[copy] = _any_from(table, copy, floor, ties[copy])
+        return
+    _choose_greedy(table, rows, ties, actions)  # shared rows have no masks
+    for at in range(0, len(actions), BLOCK):
+        _stray(actions[at : at + BLOCK], table.shape[1], threshold, stream)
+
+
+@kernel
+def _choose_greedy(table: Floats, rows: Integers, ties: Bits, actions: Integers) -> None:
+    if len(table) > len(actions):
+        for copy in range(len(actions)):
+            own = picked_row(table, rows, copy)
+            actions[copy] = _any_from(table, own, largest(table, own), ties[copy])
+        return
+    greedy = np.empty(len(table), actions.dtype)
+    for row in range(len(table)):
+        greedy[row] = _any_from(table, row, largest(table, row), ties[row])
+    for copy in range(len(actions)):
+        actions[copy] = greedy[rows[copy]]
+
+
+@kernel
+def _stray(actions: Integers, choices: int, threshold: np.uint64, stream: Stream) -> None:
+    """One draw serves twice: below the threshold it explores, and its place there picks how."""
+    bits = random_bits(stream, len(actions))
+    stretch = np.uint64(choices * 2.0**32 / max(int(threshold), 1))
+    for copy in range(len(actions)):
+        wild = (np.uint64(bits[copy]) * stretch) >> np.uint64(32)
+        actions[copy] = wild if bits[copy] < threshold else np.uint64(actions[copy])

@@ -1,0 +1,119 @@
+"""A learned policy's exact value, beside the optimum, where those are cheap to find."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from agent_service.core.problem import Problem
+from agent_service.core.step import States
+from agent_service.evaluation.exact.budget import Budget, OverBudgetError
+from agent_service.evaluation.exact.process import Process
+from agent_service.evaluation.exact.solution import Solution, UnboundedTotalError, gain, solve_model
+from agent_service.linear.policy import Policy
+from stepwire.client.service import Options, Service
+from stepwire.core.arrays import Floats
+from stepwire.errors import LimitError
+
+_MOST_STATES = 300_000  # beyond this, even fetching the model is a wait that nobody asked for
+_MOST_BACKUPS = 30_000_000
+_WORK = 2e9  # a few seconds
+_MATERIAL = 0.02  # the share by which a time limit must change a value to be obeyed
+
+
+def optimum_if_small(
+    service: Service, name: str, options: Options, problem: Problem
+) -> Solution | None:
+    """None if there is no model, or no finite optimum, or finding it would pass the budget."""
+    with suppress(UnboundedTotalError):
+        return _solve_if_small(service, name, options, problem)
+    return None
+
+
+def refuse_unbounded(service: Service, name: str, options: Options, problem: Problem) -> None:
+    """Raise if a solve within the budget shows that the total reward has no finite optimum."""
+    if problem.objective == "total":
+        _solve_if_small(service, name, options, problem)
+
+
+def _solve_if_small(
+    service: Service, name: str, options: Options, problem: Problem
+) -> Solution | None:
+    if not problem.description.has_model:
+        return None
+    states = int(problem.description.observations.leaves[0].counts)
+    if states <= _MOST_STATES and states * (problem.horizon or 1) <= _MOST_BACKUPS:
+        with suppress(OverBudgetError, LimitError):
+            return solve_model(service.model(name, options), problem, Budget(_WORK))
+    return None
+
+
+def compare(policy: Policy, optimum: Solution | None) -> dict[str, Any]:
+    """The exact figures of a score. docs/runs.md describes each key."""
+    if optimum is None:
+        return {}
+    problem, process = optimum.problem, replace(optimum.process, budget=Budget(_WORK))
+    try:
+        value, best = _exact_value(policy, process), optimum.start_value
+    except OverBudgetError:
+        return {}
+    limit, obeyed, within = problem.description.time_limit, problem.horizon, None
+    if problem.horizon:
+        within = value
+    elif limit and not process.restarts:
+        process = replace(process, budget=Budget(_WORK / 5))
+        with suppress(OverBudgetError):
+            within = _within_limit(process, problem, _chances(policy, process))
+            best_within = _within_limit(process, problem)
+            close = partial(math.isclose, rel_tol=_MATERIAL, abs_tol=_MATERIAL * abs(best) + 1e-12)
+            if not (close(value, within) and close(best, best_within)):
+                value, best, obeyed = within, best_within, limit
+    finite = math.isfinite(value)
+    return {
+        "exact_value": value if finite else None,
+        "optimal_value": best,
+        "gap": max(best - value, 0.0) if finite else None,
+        "exact_time_limit": obeyed,
+        "value_within_limit": within,
+    }
+
+
+def _exact_value(policy: Policy, process: Process) -> float:
+    problem = policy.problem
+    if problem.objective == "average":
+        return gain(process, _chances(policy, process))
+    if problem.horizon:
+        values = np.zeros(len(process.states))
+        for left in range(1, problem.horizon + 1):
+            table = process.action_values(values, problem.discount)
+            values = process.expected(table, _chances(policy, process, left))
+    else:
+        values = process.values(_chances(policy, process), problem.discount)
+    return process.at_start(values)
+
+
+def _within_limit(process: Process, problem: Problem, chances: Floats | None = None) -> float:
+    """A policy's value over one time limit or, with none given, that of the best policy that
+    knows the steps left.
+    """
+    limit, values = problem.description.time_limit, np.zeros(len(process.states))
+    if chances is not None:
+        process = process.following(chances)
+    for _ in range(limit):
+        values, before = process.action_values(values, problem.discount).max(axis=1), values
+        if np.abs(values - before).max() <= 1e-13 * np.abs(values).max():
+            break
+    return process.at_start(values) / (limit if problem.objective == "average" else 1)
+
+
+def _chances(policy: Policy, process: Process, steps_left: int | None = None) -> Floats:
+    observations = [process.states.astype(policy.problem.observations.leaves[0].dtype)]
+    masks = None if process.allowed.all() else process.allowed
+    states = States(policy.problem.with_steps_left(observations, steps_left), masks)
+    chances = policy.probabilities(states).full() * process.allowed
+    # As in the environment, a forbidden action stands for the first allowed one.
+    chances[np.arange(len(chances)), process.allowed.argmax(axis=1)] += 1 - chances.sum(axis=1)
+    return np.where(chances > 1e-12, chances, 0)

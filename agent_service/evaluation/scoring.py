@@ -1,0 +1,193 @@
+"""Scores a policy on fresh episodes, beside a policy that acts at random."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from agent_service import loop
+from agent_service.config.defaults import step_seconds
+from agent_service.core.action_values import ActionValues
+from agent_service.core.delayed_rewards import patient
+from agent_service.core.exploration import sample
+from agent_service.core.problem import Problem
+from agent_service.core.session_env import Feed
+from agent_service.core.step import States, Step
+from agent_service.evaluation.intervals import interval
+from agent_service.runs.run import Run
+from stepwire.client.session import Session
+from stepwire.core.arrays import Floats, Integers
+from stepwire.core.description import Description
+from stepwire.core.process import log
+from stepwire.errors import EnvironmentFailedError
+from stepwire.numerics.randomness import new_stream
+
+Score = dict[str, Any]
+
+# These count the steps of one copy.
+_ENDLESS_STEPS = 1000  # where nothing shows that an episode ever ends
+_USUAL_STEPS = 25_000
+_MOST_REAL_STEPS = 1000
+
+_REAL_SHARE, _REAL_EPISODES = 0.1, 10
+_RANDOM_EPISODES = 1000
+_NEGLIGIBLE = 1e-4  # the weight of a reward, after discounting
+_LOG_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What scoring may cost."""
+
+    episodes: int
+    copies: int
+    longest: int
+    """An episode that is still going after this many steps is cut short."""
+    steps: float = math.inf
+    """No more episodes begin once each copy has taken this many."""
+
+    @classmethod
+    def of(cls, run: Run, description: Description, episodes: int | None) -> Self:
+        """It follows from the run, and so keeps in proportion to what its owner allowed."""
+        limit, each = description.time_limit, step_seconds(description)
+        length = math.ceil(run.steps / run.episodes) if run.episodes else 0
+        if description.device:
+            steps = min(math.ceil(_REAL_SHARE * run.steps), _MOST_REAL_STEPS)
+            if episodes:
+                return cls(episodes, 1, max(limit or _ENDLESS_STEPS, 2 * length))
+            return cls(_REAL_EPISODES, 1, max(steps, 2 * length), steps)
+        longest = min(limit, max(_USUAL_STEPS, run.steps // run.settings.copies))
+        longest = longest or (max(10_000, 10 * length) if length else _ENDLESS_STEPS)
+        wanted = episodes or _usual_episodes(each * (limit or _ENDLESS_STEPS))
+        copies = min(wanted, int(0.01 / each) or 1)
+        if not description.independent_copies:
+            copies = min(copies, math.ceil(run.settings.copies / run.settings.sessions))
+        copies = description.copies_up_to(copies)
+        return cls(wanted, copies, longest, math.inf if episodes else _USUAL_STEPS)
+
+
+def _usual_episodes(seconds_each: float) -> int:
+    """About a second's worth, but enough to mean something."""
+    if seconds_each > 1:
+        return 5
+    return 10 ** min(max(int(-math.log10(seconds_each)), 2), 4 + (seconds_each < 1e-6))
+
+
+def score(run: Run, session: Session, budget: Budget, seed: int) -> Score:
+    """The run's score and, where random actions are cheap and safe, theirs as `random`."""
+    problem, description = run.problem, session.description
+    feed = Feed(session, problem, seed)
+    totals, steps = play(run.policy, feed, budget, description.reward_window)
+    found = summarise(totals, problem)
+    if description.exclusive or step_seconds(description) > 1e-3:
+        return found
+    steps, episodes = max(steps, _ENDLESS_STEPS), min(totals.shape[1], _RANDOM_EPISODES)
+    budget = replace(budget, episodes=episodes, longest=min(budget.longest, steps), steps=steps)
+    totals, _ = play(_Random(problem, seed), feed, budget, description.reward_window)
+    found["random"] = summarise(totals, problem)
+    if problem.actions.count > 1 and not _beats(found, found["random"]):
+        found["verdict"] = "this policy did no better than random actions"
+    return found
+
+
+def play(policy: loop.Selector, feed: Feed, budget: Budget, window: int) -> tuple[Floats, int]:
+    """Each episode's `FirstEpisodes.totals`, and the steps that a copy took in all."""
+    totals, steps, wasted = np.empty((4, 0)), 0, 0
+    progress = _Progress(budget)
+    while (wanted := budget.episodes - totals.shape[1]) > 0:
+        if steps >= budget.steps and totals.size:
+            break
+        wave = FirstEpisodes(policy, feed.problem.discount, budget.copies, budget.longest)
+        loop.run([feed], patient(wave, window), partial(progress.done, wave, totals.shape[1]))
+        kept = np.flatnonzero(wave.valid)[:wanted]
+        totals, steps = np.hstack([totals, wave.totals[:, kept]]), steps + wave.age
+        if (wasted := 0 if len(kept) else wasted + 1) > 20:
+            raise EnvironmentFailedError("every episode was interrupted, so there is no score")
+    return totals, steps
+
+
+class FirstEpisodes:
+    """An agent that follows a policy until each copy has finished one episode.
+
+    Taking the episodes that finish soonest instead would favour short ones.
+    """
+
+    def __init__(self, policy: loop.Selector, discount: float, copies: int, longest: int) -> None:
+        self.select, self._discount, self._longest = policy.select, discount, longest
+        self.age, self.valid = 0, np.ones(copies, bool)
+        self.totals = np.zeros((4, copies))
+        """For each copy: its return, its discounted return, its length, and 1 if it is going."""
+        self._going = self.totals[3]
+        self._going[:] = 1
+
+    def update(self, step: Step) -> None:
+        rewards = step.rewards * self._going
+        self.totals[0] += rewards
+        self.totals[1] += self._discount**self.age * rewards
+        self.totals[2] += self._going
+        self.valid[step.interrupted] &= self._going[step.interrupted] == 0
+        self._going[step.ended] = 0
+        self.age += 1
+
+    def done(self) -> bool:
+        return self.age >= self._longest or not self._going.any()
+
+
+def summarise(totals: Floats, problem: Problem) -> Score:
+    """A figure that would need the rest of an episode that was cut short is None."""
+    returns, discounted, lengths, cut = totals
+    mean_reward = returns.sum() / lengths.sum()
+    whole = None if cut.any() else returns
+    if cut.any() and problem.discount ** lengths[cut > 0].min() > _NEGLIGIBLE:
+        discounted = None
+    # The average objective's is a ratio, whose spread comes from each episode's excess over it.
+    rates = mean_reward + (returns - mean_reward * lengths) / lengths.mean()
+    own = {"average": rates, "total": whole}.get(problem.objective, discounted)
+    found: Score = {"episodes": len(returns), "objective": problem.objective}
+    for mean, spread, samples in (
+        ("mean_return", "interval", whole),
+        ("mean_discounted_return", "discounted_interval", discounted),
+        ("mean_reward", "reward_interval", rates),
+        ("score", "score_interval", own),
+    ):
+        found[mean] = None if samples is None else samples.mean()
+        found[spread] = None if samples is None else interval(samples)
+    return found | {"mean_length": lengths.mean(), "cut_short": int(cut.sum())}
+
+
+def _beats(ours: Score, theirs: Score) -> bool:
+    """Whether one score is above the other by more than their noise, or cannot be compared."""
+    if bool(ours["cut_short"]) != bool(theirs["cut_short"]):
+        return True
+    measures = [("mean_return", "interval"), ("score", "score_interval")]
+    for mean, spread in [("mean_reward", "reward_interval")] if ours["cut_short"] else measures:
+        halves = (each[spread][1] - each[mean] for each in (ours, theirs) if each[spread])
+        if ours[mean] - theirs[mean] > math.hypot(*halves) + 1e-9 * abs(theirs[mean]):
+            return True
+    return False
+
+
+class _Random:
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self._evenly, self._stream = np.ones((1, problem.actions.count)), new_stream(seed)
+
+    def select(self, states: States) -> Integers:
+        if states.masks is not None:
+            return sample(ActionValues(states.masks.astype(float)), self._stream)
+        return sample(ActionValues(self._evenly, np.zeros(len(states), np.uint8)), self._stream)
+
+
+class _Progress:
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self._due = budget, time.monotonic() + _LOG_SECONDS
+
+    def done(self, wave: FirstEpisodes, episodes: int) -> bool:
+        """Whether the wave is over. Now and then, it also logs how far scoring has come."""
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + _LOG_SECONDS
+            most = self._budget.episodes
+            log.info("scoring episode %d of up to %d, at step %d", episodes + 1, most, wave.age)
+        return wave.done()

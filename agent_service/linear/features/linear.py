@@ -1,0 +1,70 @@
+"""The plain linear form: Q_a(s) = w0 + w1 x1 + w2 x2 + ..., with one weight vector an action."""
+
+import math
+
+import numpy as np
+
+from agent_service.core.inputs import Inputs, infinite_observation
+from agent_service.core.step import States
+from agent_service.linear.features.base import Features
+from agent_service.linear.features.outliers import Fences
+from stepwire.core.arrays import Array, Batch, Floats, Integers
+from stepwire.errors import LimitError
+from stepwire.numerics.compiled import kernel
+
+MAX_FEATURES = 1 << 20
+
+
+class Linear(Features):
+    """Numbers are used as they come, but learning clips outliers. A category with over two values
+    gets a feature for each.
+    """
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        widths = np.where(inputs.categorical & (inputs.high > 1), inputs.high + 1, 1)
+        if widths.sum() >= MAX_FEATURES:
+            raise LimitError(f"{inputs.space} has over {MAX_FEATURES:,} linear features")
+        self._widths = widths.astype(np.int64)
+        self.size = 1 + int(widths.sum())
+        self._energy, self._fences = np.ones(1), Fences(inputs)
+
+    def encode(self, observations: Batch) -> Array:
+        numbers = self._inputs.numbers(observations)
+        encoded = np.zeros((len(numbers), self.size), np.result_type(numbers, np.float32))
+        _spread(numbers, self._widths, self._fences.limits, encoded)
+        return encoded
+
+    def observe(self, states: States, may_change: bool) -> None:
+        self._fences.add(self._inputs.numbers(states.observations))
+        energy = _mean_energy(self.of(states))
+        if not math.isfinite(energy):
+            raise infinite_observation()
+        self.energy = self._energy[0] = max(energy, 0.999 * self.energy)
+
+    def arrays(self) -> dict[str, Array]:
+        return {"energy": self._energy}
+
+    def loaded(self) -> None:
+        self.energy = max(1.0, float(self._energy[0]))
+
+
+@kernel
+def _spread(numbers: Array, widths: Integers, fences: Floats, encoded: Array) -> None:
+    for i in range(len(numbers)):
+        encoded[i, 0], at = 1, np.uint64(1)
+        for d in range(len(widths)):
+            if widths[d] == 1:
+                encoded[i, at] = min(max(numbers[i, d], fences[0, d]), fences[1, d])
+            else:
+                encoded[i, at + np.uint64(numbers[i, d])] = 1
+            at += np.uint64(widths[d])
+
+
+@kernel
+def _mean_energy(encoded: Array) -> float:
+    totals = np.zeros(encoded.shape[1])
+    for i in range(len(encoded)):
+        for k in range(len(totals)):
+            totals[k] += np.float64(encoded[i, k]) ** 2
+    return totals.sum() / len(encoded)

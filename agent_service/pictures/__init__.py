@@ -1,1 +1,0 @@
-"""`stepwire show`: a run as pictures, or as an opponent."""

@@ -1,0 +1,1 @@
+"""Where steps come from: environment services, recordings, click logs and live traffic."""

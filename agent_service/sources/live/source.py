@@ -1,0 +1,120 @@
+"""`live`: an agent's ledger of decisions in place of an environment."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from gymnasium import spaces
+
+from agent_service.config.settings import Goal, Settings
+from agent_service.core.problem import Problem
+from agent_service.evaluation.intervals import interval_of
+from agent_service.runs.run import Run
+from agent_service.sources.base import Source
+from agent_service.sources.live import options as live
+from agent_service.sources.live.decision_log import Entries, Ledger
+from agent_service.sources.offline.logged_env import (
+    Decisions,
+    LoggedFeed,
+    describe_decisions,
+    for_logged_steps,
+)
+from agent_service.training.rollout_workers import Opener, Share
+from stepwire.client.service import Options
+from stepwire.core.spaces import Space
+from stepwire.errors import InvalidInputError
+
+_ENDLESS = 10**15  # steps
+_IDLE_SECONDS = 0.1
+
+
+def open_ledger(run: Run) -> Ledger:
+    return Ledger(run.path, run.description, live.Options.parse(run.options, "live option").window)
+
+
+class LiveSource(Source):
+    def pose(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
+        given = live.Options.parse(options, "live option")
+        seen: Space = spaces.Box(-np.inf, np.inf, (given.features or 1,))
+        if given.states:
+            seen = spaces.Discrete(given.states)
+        description = describe_decisions(seen, given.actions, clicks=given.clicks)
+        if (problem := Problem.of(description, goal)).objective != "discounted":
+            raise InvalidInputError("each live decision stands alone, so leave out the objective")
+        return dict(options), problem
+
+    def plan_for(self, options: Options, problem: Problem, given: Settings) -> tuple[Settings, int]:
+        return for_logged_steps(given, problem, _ENDLESS), 1
+
+    def openers(self, run: Run) -> dict[str, Opener]:
+        def follow(share: Share, stack: ExitStack) -> LoggedFeed:
+            ledger = stack.enter_context(closing(open_ledger(run)))
+            return LoggedFeed(partial(next, _as_they_settle(ledger, share.steps)), share.copies)
+
+        return {"the ledger": follow}
+
+    def score(
+        self, run: Run, options: Options, episodes: int | None, seed: int | None, replica: str = ""
+    ) -> dict[str, Any]:
+        """What the learner's traffic has really earned, exploring included, and the baseline's."""
+        sums = np.zeros((2, 3))
+        for entries in _settled(run):
+            for power in range(3):
+                sums[:, power] += np.bincount(entries.baseline, entries.decisions.rewards**power, 2)
+        learner, baseline = (_earnings(*row) for row in sums.tolist())
+        if learner:
+            learner["mean_discounted_return"] = learner["mean_return"]
+        return learner | ({"baseline": baseline} if baseline else {})
+
+
+def export_decisions(run: Run, path: Path) -> None:
+    """The settled decisions, as a CSV file that `ads-log` reads."""
+    with path.open("wb") as file:
+        for entries in _settled(run):
+            _as_table(entries).write_csv(file, include_header=not file.tell())
+
+
+def _as_table(entries: Entries) -> pl.DataFrame:
+    decisions, seen = entries.decisions, entries.decisions.observations[0]
+    if seen.ndim == 1:  # a kind of user is a name, not an amount
+        table = pl.DataFrame({"state": seen}).select(state=pl.format("state {}", "state"))
+    else:
+        table = pl.DataFrame(seen, [f"feature_{k}" for k in range(seen.shape[1])], orient="row")
+    masks = () if decisions.masks is None else decisions.masks
+    allowed = [" ".join(map(str, np.flatnonzero(row))) for row in masks]
+    return table.with_columns(
+        action=decisions.actions,
+        reward=decisions.rewards,
+        propensity=decisions.propensities,
+        allowed=pl.Series(allowed) if allowed else pl.lit(None, pl.String),
+        baseline=entries.baseline.astype(np.uint8),
+        decision_id=entries.ids,
+        timestamp=entries.times,
+    )
+
+
+def _earnings(count: float, total: float, squares: float) -> dict[str, Any]:
+    if not count:
+        return {}
+    interval = interval_of(count, total, squares)
+    return {"episodes": int(count), "mean_return": total / count, "interval": interval}
+
+
+def _settled(run: Run) -> Iterator[Entries]:
+    with closing(open_ledger(run)) as ledger:
+        yield from ledger.read(0, ledger.seal())
+
+
+def _as_they_settle(ledger: Ledger, place: int) -> Iterator[Decisions | None]:
+    while True:
+        if (sealed := ledger.seal()) <= place:
+            time.sleep(_IDLE_SECONDS)
+            yield None
+        for entries in ledger.read(place, sealed):
+            yield entries.decisions
+        place = max(place, sealed)

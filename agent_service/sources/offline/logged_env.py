@@ -1,0 +1,88 @@
+"""Decisions that were made elsewhere, as one more environment behind the loop."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from agent_service.config.settings import Settings
+from agent_service.core.problem import Problem
+from agent_service.core.step import States
+from stepwire.core.arrays import Array, Batch, Flags, Floats, Integers
+from stepwire.core.description import Description
+from stepwire.core.outcome import INTERRUPTED, TERMINATED, Endings
+from stepwire.core.spaces import Space
+from stepwire.numerics.lookup import Lookup
+
+_COPIES = 256
+
+
+class Decisions(NamedTuple):
+    observations: Batch
+    actions: Integers
+    rewards: Floats
+    propensities: Floats
+    masks: Flags | None = None
+
+    def rows(self, picked: Array | slice) -> "Decisions":
+        return Decisions(
+            [array[picked] for array in self.observations],
+            self.actions[picked],
+            self.rewards[picked],
+            self.propensities[picked],
+            None if self.masks is None else self.masks[picked],
+        )
+
+
+class LoggedFeed:
+    """Whatever it is sent, it answers that the logged actions ran, and that each episode is over.
+
+    `more` gives the next decisions, or None if there are none just now.
+    """
+
+    def __init__(self, more: Callable[[], Decisions | None], copies: int) -> None:
+        self._more, self._everyone = more, np.arange(copies, dtype=np.uint32)
+        self._waiting: Decisions | None = None
+
+    def reset(self) -> States:
+        if self._waiting is None or not len(self._waiting.actions):
+            self._waiting = self._more()
+        if self._waiting is None or not len(self._waiting.actions):
+            return States([], halted=True)
+        self._real = min(len(self._everyone), len(self._waiting.actions))
+        # A short batch is filled out with repeats, which are reported as interrupted.
+        self._now = self._waiting.rows(self._everyone % self._real)
+        self._waiting = self._waiting.rows(slice(self._real, None))
+        return States(self._now.observations, self._now.masks)
+
+    def send(self, actions: Integers) -> None:
+        pass
+
+    def get(self) -> States:
+        reasons = np.where(self._everyone < self._real, np.uint8(TERMINATED), np.uint8(INTERRUPTED))
+        endings, applied = Endings(self._everyone, reasons), (self._everyone, self._now.actions)
+        return States(self._now.observations, self._now.masks, 0, endings, applied, halted=True)
+
+    def rget(self) -> Lookup:
+        return Lookup(self._now.rewards)
+
+
+def describe_decisions(observations: Space, actions: int, *, clicks: bool) -> Description:
+    """Each decision is an episode of one step. With `clicks`, every reward is 0 or 1."""
+    return Description(
+        observations,
+        spaces.Discrete(actions),
+        discount=0.0,
+        time_limit=1,
+        step_seconds=1e-7,
+        reward_levels=(0.0, 1.0) if clicks else (),
+    )
+
+
+def for_logged_steps(given: Settings, problem: Problem, steps: int) -> Settings:
+    """The bandits' exact regression gets all that a linear model can from one pass over a log."""
+    usual: dict[str, Any] = {"steps": steps, "copies": _COPIES}
+    if not (given.features or given.alpha or given.trace):
+        usual["algorithm"] = "q-learning" if problem.observations.leaves[0].counted else "ucb"
+    return Settings.parse(usual | given.model_dump(exclude_unset=True) | {"sessions": 1}, "setting")

@@ -1,0 +1,122 @@
+"""`ads-log`: a user's click log in place of an environment. It is read here, by the client."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from agent_service.algorithms import find_algorithm
+from agent_service.algorithms.bayesian import Bayesian
+from agent_service.config.settings import Goal, Settings
+from agent_service.core.exploration import evenly
+from agent_service.core.problem import Problem
+from agent_service.core.step import States
+from agent_service.evaluation.off_policy import Tally
+from agent_service.runs.run import Run
+from agent_service.sources.base import Source
+from agent_service.sources.offline.encoding import Encoding
+from agent_service.sources.offline.logged_env import Decisions, LoggedFeed, for_logged_steps
+from agent_service.sources.offline.options import Options as LogOptions
+from agent_service.sources.offline.table import LogTable
+from agent_service.training.rollout_workers import Opener, Share
+from stepwire.client.service import Options
+from stepwire.errors import InvalidInputError
+
+_FLATTERED = "none: the policy learned from some of these rows, so its estimates flatter it"
+_MOST_VALUES = 1 << 22  # action values worked out at a time
+
+
+class LogSource(Source):
+    def pose(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
+        if self.place.at or self.place.image or self.place.await_device:
+            raise InvalidInputError("ads-log is read here, and needs no service")
+        given = LogOptions.parse(options, "ads-log option")
+        if given.encoding:
+            encoding = Encoding.parse(given.encoding, "key")
+        else:
+            encoding = Encoding.of(LogTable(given.log), given.features, given.holdout)
+        path = Path(given.log).expanduser().resolve()
+        known = {"log": str(path), "encoding": encoding.model_dump()}
+        return {**options, **known}, Problem.of(encoding.description(), goal)
+
+    def plan_for(self, options: Options, problem: Problem, given: Settings) -> tuple[Settings, int]:
+        if not (rows := options["encoding"]["training_rows"]):
+            raise InvalidInputError("no rows are left to learn from: lower holdout")
+        return for_logged_steps(given, problem, rows), 1
+
+    def openers(self, run: Run) -> dict[str, Opener]:
+        def open_log(share: Share, _: ExitStack) -> LoggedFeed:
+            return LoggedFeed(partial(next, _round_and_round(run, share.steps)), share.copies)
+
+        return {"the log": open_log}
+
+    def score(
+        self, run: Run, options: Options, episodes: int | None, seed: int | None, replica: str = ""
+    ) -> dict[str, Any]:
+        tallies = {"learned": Tally(), "uniform": Tally()}
+        at_once = _MOST_VALUES // run.problem.actions.count
+        for batch in _decisions(options, held_out=True) if episodes != 0 else ():
+            for first in range(0, len(batch.actions), at_once):
+                _tally(run, batch.rows(slice(first, first + at_once)), **tallies)
+        if not (learned := tallies["learned"]).rows:
+            if episodes == 0 or options.get("holdout") == 0:
+                return {}
+            raise InvalidInputError("the log is too small to tell anything: no row is held out")
+        estimates = {name: tally.summary() for name, tally in tallies.items()}
+        robust = estimates["learned"]["doubly_robust"]
+        return {
+            "rows": learned.rows,
+            "episodes": learned.rows,
+            "mean_return": robust["value"],
+            "mean_discounted_return": robust["value"],
+            "interval": robust["interval"],
+            "logged": learned.logged(),
+            "estimates": estimates,
+            "verdict": _FLATTERED if _overlaps(run.options, options) else learned.verdict(),
+        }
+
+
+def _overlaps(trained: Options, now: Options) -> bool:
+    if "log" not in trained:
+        return False
+    first, second = (LogOptions.parse(each, "ads-log option") for each in (trained, now))
+    return first.log == second.log and second.holdout > first.holdout
+
+
+def _decisions(options: Options, *, held_out: bool) -> Iterator[Decisions]:
+    given = LogOptions.parse(options, "ads-log option")
+    encoding = Encoding.parse(given.encoding or {}, "key")
+    return encoding.decisions(LogTable(given.log), given.holdout, held_out=held_out)
+
+
+def _round_and_round(run: Run, steps: int) -> Iterator[Decisions]:
+    """The rows from where the run left off, and from the top again if its budget is longer."""
+    skip = steps % run.options["encoding"]["training_rows"]
+    while True:
+        batch = None
+        for batch in _decisions(run.options, held_out=False):
+            yield batch.rows(slice(skip, None))
+            skip = max(skip - len(batch.actions), 0)
+        if batch is None:
+            raise InvalidInputError(f"{run.options['log']} no longer has rows to learn from")
+
+
+def _tally(run: Run, batch: Decisions, learned: Tally, uniform: Tally) -> None:
+    """The reward model is the run's own values, which never saw these rows."""
+    states = States(batch.observations, batch.masks)
+    taken = np.arange(len(batch.actions)), batch.actions
+    predicted = run.policy.action_values(states).full()
+    allowed = np.isfinite(predicted)
+    predicted = np.where(allowed, predicted, 0)
+    if run.description.reward_levels:
+        built_in = ":" not in run.settings.algorithm
+        odds = built_in and issubclass(find_algorithm(run.settings.algorithm), Bayesian)
+        predicted = expit(predicted) if odds else predicted.clip(0, 1)
+    chances = run.policy.probabilities(states).full()
+    for tally, each in (learned, chances), (uniform, evenly(allowed)):
+        expected = np.einsum("ij,ij->i", each, predicted)
+        tally.add(batch.rewards, each[taken] / batch.propensities, predicted[taken], expected)

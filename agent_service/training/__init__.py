@@ -1,0 +1,1 @@
+"""Carries out a run: the trainer, its rollout workers, and its checkpoints."""

@@ -1,0 +1,135 @@
+"""Results as text for people."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from agent_service.config.settings import Plan
+from agent_service.core.problem import Problem
+from agent_service.evaluation.exact.solution import Solution
+from agent_service.linear.features import Table
+from agent_service.linear.policy import Policy
+from agent_service.runs.run import Run
+from agent_service.viz.grids import FINAL_CELLS, every_state
+from agent_service.viz.score_report import MEASURES, score_lines
+from stepwire.core.arrays import Floats, Integers
+from stepwire.core.description import Description
+from stepwire.core.terminal import printable
+
+_ARROWS = {"up": "^", "down": "v", "left": "<", "right": ">"}
+_WIDEST_GRID, _WIDEST_NUMBERS, _LONGEST_LIST = 60, 14, 100
+
+
+def quantity(number: float) -> str:
+    """1234567 as 1.23M."""
+    for size, suffix in (1e9, "G"), (1e6, "M"), (1e3, "k"):
+        if number >= 0.9995 * size:
+            return f"{number / size:.3g}{suffix}"
+    return f"{number:.3g}"
+
+
+def describe_plan(settings: Plan) -> str:
+    copies = f"{settings.copies:,} {'copy' if settings.copies == 1 else 'copies'}"
+    goal = (
+        f"discount {settings.gamma:g}" if settings.objective == "discounted" else settings.objective
+    )
+    return (
+        f"{settings.algorithm} on {settings.features} features, {goal}: "
+        f"{quantity(settings.steps)} steps with {copies}"
+    )
+
+
+def run_lines(run: Run) -> Iterator[str]:
+    yield from policy_lines(run.policy)
+    yield (
+        f"trained  {run.steps:,} steps and {run.episodes:,} episodes in {run.seconds:.2f} s: "
+        f"{quantity(run.steps_per_second)} steps a second"
+    )
+    if temperature := run.settings.policy_temperature:
+        yield f"policy   acts by softmax at temperature {temperature:.3g}"
+    yield from score_lines(run.score)
+    yield f"saved    {run.path}"
+
+
+def policy_lines(policy: Policy) -> Iterator[str]:
+    """A grid's arrows or, after prediction, its values. Other named states are listed."""
+    description, grid = policy.problem.description, policy.problem.description.grid
+    if grid and max(len(grid), len(grid[0])) <= _WIDEST_GRID:
+        values = every_state(policy)
+        if policy.chances is None:
+            yield from (*_arrows(description, values.greedy()), "")
+        else:
+            yield from (*_numbers(grid, values.best().array()), "")
+    elif description.state_names and not grid:
+        values, shown = every_state(policy), np.ones(len(description.state_names), bool)
+        if description.has_masks and isinstance(policy.features, Table):  # those it acted in
+            shown = policy.features.ever_allowed.reshape(len(shown), -1).sum(axis=1) > 0
+        choices = (values.greedy(), values.full()) if policy.chances is None else None
+        yield from _list(policy.problem, np.flatnonzero(shown), values.best().array(), choices)
+
+
+def solution_lines(solution: Solution) -> Iterator[str]:
+    problem, description = solution.problem, solution.problem.description
+    actions = solution.policy[:, -1] if problem.horizon else solution.policy
+    grid = description.grid
+    if grid and max(len(grid), len(grid[0])) <= _WIDEST_GRID:
+        if len(grid[0]) <= _WIDEST_NUMBERS:
+            yield from (*_numbers(grid, solution.values), "")
+        yield from (*_arrows(description, actions), "")
+    choices = actions, solution.action_values
+    yield from _list(problem, np.flatnonzero(actions >= 0), solution.values, choices)
+    if description.state_names and not grid:
+        final = [description.state_names[state] for state in solution.final_states]
+        more = f", and {len(final) - _LONGEST_LIST:,} more" if final[_LONGEST_LIST:] else ""
+        yield f"final states: {', '.join(final[:_LONGEST_LIST]) or 'none'}{more}"
+    whose = "optimal" if solution.is_optimal else "this policy's"
+    yield f"{whose} {MEASURES[problem.objective]} from the start: {solution.start_value:.6g}"
+
+
+def _list(
+    problem: Problem, states: Integers, values: Floats, choices: tuple[Integers, Floats] | None
+) -> Iterator[str]:
+    """A line for each state: its V and, given `choices`, its action and each action's Q."""
+    if len(states) > _LONGEST_LIST:
+        yield f"{len(states):,} states are too many to list: `export` and `solve --out` write CSV"
+        return
+    names, actions = problem.state_names(), problem.action_names()
+    columns = [["state", *(names[s] for s in states)], ["V", *map(_number, values[states])]]
+    if choices:
+        columns.append(["action", *(actions[action] for action in choices[0][states])])
+        for name, q in zip(actions, choices[1][states].T, strict=True):
+            columns.append([f"Q({name})", *(_number(x) if x > -np.inf else "." for x in q)])
+    texts = [[printable(str(cell)) for cell in column] for column in columns]
+    widths = [max(map(len, column)) for column in texts]
+    for state, *cells in zip(*texts, strict=True):
+        yield "  ".join([state.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+    yield ""
+
+
+def _number(value: float) -> str:
+    return "." if math.isnan(value) else f"{value:.4f}"
+
+
+def _arrows(description: Description, actions: Integers) -> Iterator[str]:
+    marks = [_ARROWS.get(name, name[:1]) for name in description.action_names]
+
+    def mark(state: int, cell: str) -> str:
+        action = actions[state]
+        return (
+            cell if cell in FINAL_CELLS or action < 0 else marks[action] if marks else str(action)
+        )
+
+    return _draw(description.grid, mark, 1)
+
+
+def _numbers(grid: Sequence[str], values: Floats) -> Iterator[str]:
+    texts = [_number(value) for value in values]
+    return _draw(grid, lambda state, _: texts[state], max(map(len, texts)))
+
+
+def _draw(grid: Sequence[str], text: Callable[[int, str], str], width: int) -> Iterator[str]:
+    states = iter(range(sum(map(len, grid))))
+    for row in grid:
+        cells = ("#" if cell == "#" else text(next(states), cell) for cell in row)
+        yield " ".join(cell.rjust(width) for cell in cells)

@@ -1,0 +1,1 @@
+"""An environment on someone else's dm_env_rpc server."""

@@ -1,0 +1,127 @@
+"""Short seeded rollouts that show whether two instances of an environment share state."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from copy import deepcopy
+
+import numpy as np
+
+from env_service.adapters.gymnasium.single import Env, SingleCopies
+from stepwire.core.arrays import Array
+from stepwire.core.description import Description
+from stepwire.core.outcome import Outcome
+
+_FEWEST_STEPS, _MOST_STEPS, _ROLLOUT_SECONDS = 2, 16, 0.05
+_FEWEST_TRIALS, _MOST_TRIALS, _TRIALS_SECONDS = 4, 20, 1.0
+
+
+def shares_state(env: Env, make: Callable[[], Env], description: Description) -> bool:
+    """Whether a second instance is `env` again, fails beside it, or changes what it does.
+
+    This closes `env`. A fault that one instance has alone is left for a session to report.
+    """
+    probe = _Probe(description)
+    with _global_generators_restored():
+        with ExitStack() as stack:
+            stack.callback(_close, env)
+            try:
+                alone = probe.rollout(env)
+            except (Exception, SystemExit):
+                return False
+            with suppress(Exception, SystemExit):
+                other = make()
+                if other.unwrapped is env.unwrapped:
+                    return True
+                stack.callback(_close, other)
+                return probe.is_disturbed(env, other, alone)
+        with ExitStack() as stack, suppress(Exception, SystemExit):
+            stack.callback(_close, env := make())
+            for _ in range(probe.rollouts):
+                probe.rollout(env)
+            return True  # so it failed only because there were two
+        return False
+
+
+def random_steps(env: Env, description: Description, seed: int) -> Iterator[Outcome]:
+    """A reset with this seed, and then steps. Actions obey masks, and do not depend on the seed."""
+    copies = SingleCopies(lambda: env, 1, description, with_info=False)
+    layout, space = description.actions, deepcopy(description.action_space)
+    space.seed(0)
+    outcome = copies.reset(seed, {})
+    while True:
+        yield outcome
+        if outcome.masks is None:
+            outcome = copies.step(layout.pack(space.sample()))
+        else:
+            outcome = copies.step(description.masking.sample(outcome.masks, space.np_random))
+
+
+class _Probe:
+    def __init__(self, description: Description) -> None:
+        self._description = description
+        self._steps = 0
+        """Fixed by the first rollout, which is cut short if the environment is slow."""
+        self.rollouts = 0
+
+    def is_disturbed(self, env: Env, other: Env, before: Array) -> bool:
+        """Whether some byte of a rollout never changes alone, and always does beside `other`.
+
+        Noise that ignores the seed passes a trial with a chance of at most 1/4. Where there is no
+        time for enough trials to rule that out, the whole rollout must repeat.
+        """
+        if np.array_equal(self.rollout(env, other), before):
+            return False
+        deadline, alone = time.monotonic() + _TRIALS_SECONDS, self.rollout(env)
+        repeats, changes = np.ones((2, len(alone)), bool)
+        for trial in range(1, _MOST_TRIALS + 1):
+            repeats &= self.rollout(env) == alone
+            late = time.monotonic() > deadline
+            if late and not repeats.all():
+                return False
+            changes &= self.rollout(env, other) != alone
+            if not (repeats & changes).any():
+                return False
+            if late and trial >= _FEWEST_TRIALS:
+                break
+        return True
+
+    def rollout(self, env: Env, other: Env | None = None) -> Array:
+        """What `env` showed and paid, as bytes. `other` takes a step before each of its steps."""
+        self.rollouts += 1
+        random.seed(0)
+        np.random.seed(0)
+        ours = random_steps(env, self._description, 0)
+        theirs = other and random_steps(other, self._description, 1)
+        shown = [array.tobytes() for array in next(ours).observations]
+        deadline = time.monotonic() + _ROLLOUT_SECONDS
+        for step in range(1, (self._steps or _MOST_STEPS) + 1):
+            if theirs:
+                with _global_generators_restored():
+                    if step == 1:
+                        next(theirs)
+                    next(theirs)
+            outcome = next(ours)
+            arrays = *outcome.observations, outcome.rewards, bool(outcome.endings)
+            shown += [np.asarray(array).tobytes() for array in arrays]
+            if not self._steps and step >= _FEWEST_STEPS and time.monotonic() > deadline:
+                break
+        self._steps = step
+        return np.frombuffer(b"".join(shown), np.uint8)
+
+
+@contextmanager
+def _global_generators_restored() -> Iterator[None]:
+    """Copies that only draw from one global generator do each other no harm."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+def _close(env: Env) -> None:
+    with suppress(Exception):  # closing one instance may have closed the other's simulator
+        env.close()

@@ -1,0 +1,157 @@
+"""Copies that are each a `gymnasium.Env`, taken as people write them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+import psutil
+
+from env_service.adapters.gymnasium.masking import MASK_METHOD, MaskReader
+from env_service.base import RestartingCopies
+from stepwire.core import limits
+from stepwire.core.arrays import Array, Batch, Flags, Integers
+from stepwire.core.description import Description
+from stepwire.core.outcome import (
+    MASK_KEY,
+    TERMINATED,
+    TRUNCATED,
+    Endings,
+    Info,
+    Outcome,
+)
+from stepwire.errors import InvalidInputError, LimitError
+
+Env = gymnasium.Env[Any, Any]
+
+
+class View(NamedTuple):
+    """What one copy showed. Environments reuse buffers, so it is copied if any will run again."""
+
+    parts: list[Array]
+    mask: Array | None
+    info: Info | None
+
+
+class SingleCopies(RestartingCopies):
+    def __init__(
+        self,
+        make: Callable[[], Env],
+        count: int,
+        description: Description,
+        with_info: bool,
+        render_mode: str = "",
+    ) -> None:
+        super().__init__(count, render_mode)
+        self._masks, self._masked = MaskReader(description), description.has_masks
+        self._description, self._with_info = description, with_info
+        self._restarts = not description.device  # its guard decides when a device may be reset
+        with ExitStack() as stack:
+            self.envs = [stack.enter_context(env) for env in _within_memory(make, count)]
+            self._mask_methods = [_mask_method(env) for env in self.envs]
+            self._open = stack.pop_all()
+        self._views: list[View] = []
+
+    def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
+        views = {copy: view._replace(info=None) for copy, view in enumerate(self._views)}
+        for copy in copies.tolist():
+            keywords: Info = {} if seed is None else {"seed": seed + copy}
+            if options:
+                keywords["options"] = options
+            views[copy] = self._view(copy, *self.envs[copy].reset(**keywords))
+        self._views = list(views.values())
+        observations, masks, infos = self._stack(self._views, range(self.count))
+        return Outcome(observations, masks=masks, infos=infos)
+
+    def step(self, actions: Batch) -> Outcome:
+        views, rewards, ended, reasons, finals = [], [], [], [], []
+        for copy, action in enumerate(self._description.actions.unstack(actions)):
+            env = self.envs[copy]
+            observation, reward, terminated, truncated, info = env.step(action)
+            rewards.append(as_reward(reward))
+            over = bool(terminated or truncated)
+            view = self._view(copy, observation, info, detach=over or self.count > 1)
+            if self.render_mode and self._restarts and copy == 0:
+                self.keep_final_frame([copy] if over else [])
+            if over:
+                ended.append(copy)
+                reasons.append(TERMINATED * bool(terminated) | TRUNCATED * bool(truncated))
+                finals.append(view)
+                if self._restarts:
+                    view = self._view(copy, *env.reset())
+            views.append(view)
+        self._views = views
+        observations, masks, infos = self._stack(views, range(len(views)))
+        outcome = Outcome(observations, np.array(rewards), masks, None, infos)
+        if masks is not None and not self._restarts:
+            masks[ended] = True
+        if ended:
+            outcome.endings = Endings(
+                np.array(ended), np.array(reasons), *self._stack(finals, ended)
+            )
+        return outcome
+
+    def render(self) -> Array | str:
+        return as_frame(self.envs[0].render())
+
+    def stop(self) -> None:
+        if self.envs[0].has_wrapper_attr("stop"):
+            self.envs[0].get_wrapper_attr("stop")()
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _view(self, copy: int, observation: Any, info: Info, detach: bool = True) -> View:
+        mask = info.get(MASK_KEY) if info else None
+        if mask is None and (method := self._mask_methods[copy]):
+            mask = method()
+        if mask is not None:
+            mask, self._masked = self._masks.row(mask), True
+        kept = deepcopy(info) if self._with_info and info else None
+        return View(self._description.observations.split(observation, detach), mask, kept)
+
+    def _stack(
+        self, views: list[View], copies: Sequence[int]
+    ) -> tuple[Batch, Flags | None, dict[int, Info]]:
+        observations = self._description.observations.stack([view.parts for view in views])
+        masks, infos = None, {}
+        if self._masked:
+            masks = self._masks.stack([view.mask for view in views], observations)
+        if self._with_info:
+            infos = {copy: v.info for copy, v in zip(copies, views, strict=True) if v.info}
+        return observations, masks, infos
+
+
+def _mask_method(env: Env) -> Callable[[], Any] | None:
+    return env.get_wrapper_attr(MASK_METHOD) if env.has_wrapper_attr(MASK_METHOD) else None
+
+
+def _within_memory(make: Callable[[], Env], count: int) -> Iterator[Env]:
+    """What a copy of someone else's environment needs is known only by making it."""
+    process = psutil.Process()
+    before = process.memory_info().rss
+    for made in range(1, count + 1):
+        yield make()
+        if made < count and process.memory_info().rss - before > limits.SESSION_BYTES:
+            raise LimitError(
+                f"{made} copies already take over {limits.SESSION_BYTES >> 20} MiB, "
+                f"which is the limit for a session; ask for fewer than {count}"
+            )
+
+
+def as_frame(frame: Any) -> Array | str:
+    return frame if isinstance(frame, str) else np.asarray(frame, np.uint8)[:, :, :3]
+
+
+def as_reward(reward: Any) -> float:
+    """Any one finite number, even inside an array or a list."""
+    try:
+        number = float(reward if isinstance(reward, float | int) else np.asarray(reward).item())
+    except (TypeError, ValueError):
+        raise InvalidInputError(f"the reward must be one number, not {reward!r:.100}") from None
+    if not math.isfinite(number):
+        raise InvalidInputError(f"the reward is {'NaN' if math.isnan(number) else number}")
+    return number

@@ -1,0 +1,167 @@
+"""Copies that are one `gymnasium.vector.VectorEnv`, in any of its autoreset modes."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+
+from env_service.adapters.gymnasium.masking import MASK_METHOD, MaskReader
+from env_service.adapters.gymnasium.single import as_frame, as_reward
+from env_service.base import RestartingCopies
+from stepwire.core.arrays import Array, Batch, Integers
+from stepwire.core.description import Description
+from stepwire.core.masks import RESET_MASK
+from stepwire.core.outcome import (
+    INTERRUPTED,
+    MASK_KEY,
+    TERMINATED,
+    TRUNCATED,
+    Endings,
+    Info,
+    Outcome,
+)
+from stepwire.errors import InvalidInputError
+
+
+class VectorCopies(RestartingCopies):
+    """In next-step mode, the step that only restarts a copy is reported as an interruption.
+
+    Its action does not run, so nothing may be learned from it.
+    """
+
+    def __init__(
+        self,
+        env: VectorEnv[Any, Any, Any],
+        description: Description,
+        with_info: bool,
+        render_mode: str,
+    ) -> None:
+        super().__init__(env.num_envs, render_mode)
+        self._env, self._description, self._with_info = env, description, with_info
+        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        if self._mode is AutoresetMode.NEXT_STEP and env.num_envs == 1:
+            self._mode = AutoresetMode.DISABLED  # a reset restarts it at once, and nothing else
+        self._restarting = np.zeros(env.num_envs, bool)
+        self._reader, self._mask_method = MaskReader(description), mask_method(env)
+        self._last = Outcome(())
+
+    def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
+        self._restarting[copies] = False
+        if len(copies) == self.count:
+            self._last = self._view(*self._env.reset(seed=seed, options=options or None))
+            return self._last
+        before, kept = self._last, ~np.isin(np.arange(self.count), copies)
+        if not len(copies):
+            return Outcome(before.observations, masks=before.masks)
+        after = self._view(*self._env.reset(seed=seed, options=options | {RESET_MASK: ~kept}))
+        for old, new in zip(before.observations, after.observations, strict=True):
+            if old[kept].tobytes() != new[kept].tobytes():
+                raise InvalidInputError(f"it restarted copies that {RESET_MASK} did not mark")
+        if after.masks is None and before.masks is not None:
+            after.masks = np.ones_like(before.masks)
+        if after.masks is not None:
+            after.masks[kept] = True if before.masks is None else before.masks[kept]
+        self._last = after
+        return after
+
+    def step(self, actions: Batch) -> Outcome:
+        observations, rewards, terminated, truncated, info = self._env.step(
+            self._description.actions.unpack(actions)
+        )
+        outcome = self._last = self._view(observations, info)
+        rewards = np.array(rewards, float).reshape(self._env.num_envs)
+        as_reward(rewards.sum())
+        reasons = np.array(terminated, bool) * TERMINATED | np.array(truncated, bool) * TRUNCATED
+        reasons = reasons.reshape(self._env.num_envs)
+        if self._mode is AutoresetMode.NEXT_STEP:
+            ended = reasons != 0
+            reasons[self._restarting] = INTERRUPTED
+            self._restarting = ended
+        if self.render_mode and self._mode is AutoresetMode.DISABLED:
+            self.keep_final_frame(np.flatnonzero(reasons))
+        if reasons.any():
+            endings = self._endings(outcome, reasons, info)
+            if self._mode is AutoresetMode.DISABLED:
+                going_on = {copy: each for copy, each in outcome.infos.items() if not reasons[copy]}
+                outcome = self.restart(endings.copies, None, {})
+                outcome.infos |= going_on
+            outcome.endings = endings
+        if outcome.masks is not None:
+            outcome.masks[self._restarting] = True
+        outcome.rewards = rewards
+        return outcome
+
+    def render(self) -> Array | str:
+        frames: Any = self._env.render()
+        return as_frame(frames[0])
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _view(self, observations: Any, info: Info) -> Outcome:
+        batch = self._description.observations.pack(observations, self._env.num_envs)
+        shown = self._shown(info, self._mask_method)
+        return Outcome(batch, masks=self._reader.batch(shown, batch), infos=self._infos(info))
+
+    def _endings(self, outcome: Outcome, reasons: Any, info: Info) -> Endings:
+        copies, layout = np.flatnonzero(reasons), self._description.observations
+        if self._mode is AutoresetMode.SAME_STEP:
+            finals = layout.stack([layout.split(info["final_obs"][copy]) for copy in copies])
+            info = info.get("final_info", {})
+            shown = self._shown(info, None)
+            masks = self._reader.batch(None if shown is None else shown[copies], finals)
+        else:
+            finals = [array[copies] for array in outcome.observations]
+            masks = None if outcome.masks is None else outcome.masks[copies]
+        infos = {copy: each for copy, each in self._infos(info).items() if reasons[copy]}
+        return Endings(copies, reasons[copies], finals, masks, infos)
+
+    def _shown(self, info: Info, method: Callable[[], Sequence[Any]] | None) -> Array | None:
+        """Each copy's mask, from the info or else the method. One that has none allows all."""
+        shown, present = info.get(MASK_KEY), info.get(f"_{MASK_KEY}", True)
+        if shown is None and not method:
+            return None
+        if isinstance(shown, tuple):  # a batch for each part of an action
+            shown = np.hstack(shown)
+        if isinstance(shown, np.ndarray) and shown.dtype != object and np.all(present):
+            return shown.reshape(self.count, -1)
+        own = {MASK_KEY: shown, f"_{MASK_KEY}": np.broadcast_to(present, self.count)}
+        rows = [_row(own, copy).get(MASK_KEY) for copy in range(self.count)]
+        if method and (asked := method()) is not None:
+            rows = [each if row is None else row for row, each in zip(rows, asked, strict=True)]
+        everything = np.ones(self._description.mask_width, bool)
+        return np.array([everything if row is None else self._reader.row(row) for row in rows])
+
+    def _infos(self, info: Info) -> dict[int, Info]:
+        if not self._with_info:
+            return {}
+        own = {key: value for key, value in info.items() if key not in ("final_obs", "final_info")}
+        rows = (_row(own, copy) for copy in range(self._env.num_envs))
+        return {copy: row for copy, row in enumerate(rows) if row}
+
+
+def mask_method(env: VectorEnv[Any, Any, Any]) -> Callable[[], Sequence[Any]] | None:
+    """What gives a mask for each copy: the batch's own method, or that of each copy in it."""
+    inner = env.unwrapped
+    if own := getattr(env, MASK_METHOD, None) or getattr(inner, MASK_METHOD, None):
+        return own
+    if isinstance(inner, SyncVectorEnv | AsyncVectorEnv) and all(
+        inner.call("has_wrapper_attr", MASK_METHOD)
+    ):
+        return partial(inner.call, MASK_METHOD)
+    return None
+
+
+def _row(info: Info, copy: int) -> Info:
+    """One copy's share of a vector info, in which "_key" marks the copies that have "key"."""
+    row = {}
+    for key, value in info.items():
+        if key.startswith("_") or (f"_{key}" in info and not info[f"_{key}"][copy]):
+            continue
+        if isinstance(value, dict):
+            row[key] = _row(value, copy)
+        else:
+            row[key] = value[copy] if isinstance(value, np.ndarray | list) else value
+    return row

@@ -1,0 +1,178 @@
+"""OpenSpiel's turn-based games, as `game:NAME`. The other players are part of the environment."""
+
+import math
+from functools import cache
+from typing import Annotated, Any, Literal
+
+import gymnasium
+import numpy as np
+import pyspiel
+from gymnasium import spaces
+from pydantic import Field, create_model
+
+from env_service.adapters.gymnasium.factories import FactoryOptions, FactoryWorld
+from env_service.adapters.open_spiel.observations import Sight
+from env_service.adapters.open_spiel.opponents import (
+    Opponent,
+    hides_something,
+    perfect_player,
+    random_player,
+    searching_player,
+)
+from env_service.envs.rendering.canvas import text_picture
+from stepwire.core.outcome import MASK_KEY, Info
+from stepwire.errors import InvalidInputError
+
+_LARGEST_PARAMETER = 100  # boards and decks; a game's memory can grow as a power of these
+
+
+class GameOptions(FactoryOptions):
+    side: Literal["first", "second", "either"] = "first"
+    """The learner plays first, second, or either by a coin's toss."""
+    opponent: Literal["random", "search", "perfect", "client"] = "random"
+    """random; search (Monte Carlo trees); perfect (for small games); or client, who then moves for
+    both sides, and whose info says whose turn it is."""
+    simulations: Annotated[int, Field(ge=2, le=100_000)] = 100
+    """The search's simulations for each move."""
+    reward: Literal["win", "outcome", "score"] = "win"
+    """win: 1 for a win, else 0. outcome: a loss also costs 1. score: the game's own points."""
+
+
+@cache
+def games() -> dict[str, Any]:
+    """Those that take turns, can be seen as numbers, and need no file."""
+    return {
+        kind.short_name: kind
+        for kind in pyspiel.registered_games()
+        if kind.dynamics == pyspiel.GameType.Dynamics.SEQUENTIAL
+        and kind.chance_mode != pyspiel.GameType.ChanceMode.SAMPLED_STOCHASTIC
+        and kind.default_loadable
+        and (kind.provides_observation_tensor or kind.provides_information_state_tensor)
+        and "filename" not in kind.parameter_specification
+    }
+
+
+def options_of(name: str) -> type[GameOptions]:
+    """A game's own parameters are options too, except those that are text."""
+    fields: dict[str, Any] = {}
+    for key, default in games()[name].parameter_specification.items():
+        if isinstance(default, bool | int | float) and key not in GameOptions.model_fields:
+            most = max(_LARGEST_PARAMETER, abs(default))
+            bounds = Field() if isinstance(default, bool) else Field(ge=min(default, 0), le=most)
+            fields[key] = Annotated[type(default), bounds], default
+    return create_model("Options", __base__=GameOptions, **fields)
+
+
+def build(name: str, options: GameOptions) -> FactoryWorld:
+    parameters = options.model_dump(exclude_unset=True, exclude=set(GameOptions.model_fields))
+    try:
+        game = pyspiel.load_game(name, parameters)
+        sight = Sight(game)
+    except pyspiel.SpielError as error:
+        raise InvalidInputError(f"{name} refuses these options: {error}") from None
+    if options.side != "first" and game.num_players() < 2:
+        raise InvalidInputError(f"{name} has one player, so its side is first")
+    opponent: Opponent | None = None if options.opponent == "client" else random_player
+    if options.opponent == "search":
+        opponent = searching_player(game, options.simulations)
+    elif options.opponent == "perfect":
+        opponent = perfect_player(game)
+
+    def factory(render_mode: str | None = None) -> Game:
+        return Game(game, sight, opponent, options, render_mode)
+
+    seconds = 1e-3 if options.opponent == "search" else 2e-5
+    limit = options.model_dump(include={"time_limit"}, exclude_unset=True)
+    return FactoryWorld(factory, seconds, FactoryOptions(**limit), independent=True)
+
+
+def result_of(state: Any, player: int) -> float:
+    """1 for a win, 0 for a draw and -1 for a loss, in a game that is over.
+
+    Among rivals the best return wins, whether partners or others share it, unless all do.
+    """
+    game, returns = state.get_game(), state.returns()
+    own, kind = returns[player], game.get_type()
+    if min(returns) < max(returns):
+        return 1.0 if own == max(returns) else -1.0
+    perfect = math.isclose(own, game.max_utility())
+    if len(returns) > 1 and kind.utility != pyspiel.GameType.Utility.IDENTICAL:
+        return float(perfect)  # some games of cooperation are listed as general-sum
+    if game.min_utility() < 0 < game.max_utility():
+        return float(np.sign(own))
+    if kind.short_name == "2048":  # it is won by a tile, whatever the score
+        perfect = max(state.observation_tensor(player)) >= game.get_parameters()["max_tile"]
+    return 1.0 if perfect else -1.0
+
+
+class Game(gymnasium.Env[Any, Any]):
+    """A move that is not allowed forfeits the game."""
+
+    metadata = {"render_modes": ["ansi", "rgb_array"], "stepwire": {"discount": 1.0}}  # noqa: RUF012
+
+    def __init__(
+        self,
+        game: Any,
+        sight: Sight,
+        opponent: Opponent | None,
+        options: GameOptions,
+        render_mode: str | None,
+    ) -> None:
+        self._game, self._sight, self._opponent, self._options = game, sight, opponent, options
+        self.observation_space, self.render_mode = sight.space, render_mode
+        self.action_space = spaces.Discrete(game.num_distinct_actions())
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        super().reset(seed=seed)
+        for _ in range(100):  # a game can end before the learner's first turn
+            side = self._options.side
+            self._player = int(self.np_random.integers(2) if side == "either" else side == "second")
+            self._state = self._game.new_initial_state()
+            self._let_others_move()
+            if not self._state.is_terminal():
+                return self._view()
+        raise InvalidInputError("this side never gets a turn")
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+        state, scored = self._state, self._options.reward == "score"
+        result = self._game.min_utility() if scored else -1.0
+        if legal := action in state.legal_actions():
+            state.apply_action(action)
+            self._let_others_move()
+            result = 0.0
+            if state.is_terminal():
+                result = state.returns()[self._player] if scored else result_of(state, self._player)
+        observation, info = self._view()
+        reward = max(result, 0.0) if self._options.reward == "win" else result
+        if not legal:
+            info["illegal"] = True
+        return observation, reward, self._state.is_terminal() or not legal, False, info
+
+    def render(self) -> Any:
+        board = self._board(self._player)
+        return board if self.render_mode == "ansi" else text_picture(board)
+
+    def _let_others_move(self) -> None:
+        state = self._state
+        while not state.is_terminal() and state.current_player() != self._player:
+            if not (player := random_player if state.is_chance_node() else self._opponent):
+                return
+            state.apply_action(player(state, self.np_random))
+
+    def _view(self) -> tuple[Any, Info]:
+        state, legal = self._state, self._state.legal_actions()
+        info: Info = {MASK_KEY: np.zeros(self._game.num_distinct_actions(), np.int8)}
+        info[MASK_KEY][legal] = 1
+        if not self._opponent:
+            mover = state.current_player()
+            info["learners_turn"] = mover == self._player
+            info["moves"] = {str(move): state.action_to_string(move) for move in legal}
+            info["board"] = self._board(mover if mover >= 0 else self._player)
+        return self._sight(state, self._player), info
+
+    def _board(self, player: int) -> str:
+        if not hides_something(self._game) or self._state.is_terminal():
+            return str(self._state)
+        if self._game.get_type().provides_observation_string:
+            return self._state.observation_string(player)
+        return self._state.information_state_string(player)

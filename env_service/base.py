@@ -1,0 +1,109 @@
+"""What the service needs from an environment. Nothing here knows about the wire."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from stepwire.core.arrays import Array, Batch, Integers
+from stepwire.core.description import Description
+from stepwire.core.masks import RESET_MASK, reset_mask
+from stepwire.core.outcome import Info, Outcome
+from stepwire.core.validation import Fields
+from stepwire.errors import NotReadyError
+
+if TYPE_CHECKING:
+    from stepwire.core.model import Model
+
+TimeLimit = Annotated[int, Field(ge=1, le=1_000_000_000)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class Copies(ABC):
+    """The copies of a world that one session steps. Calls come one at a time."""
+
+    sequence = 0
+    """The number of the request that is being run. A late reward names its step by this."""
+
+    @abstractmethod
+    def reset(self, seed: int | None, options: Info) -> Outcome:
+        """Start a new episode in every copy, or in those that the option `reset_mask` marks.
+
+        With no seed, random streams carry on.
+        """
+
+    @abstractmethod
+    def step(self, actions: Batch) -> Outcome:
+        """Run one action in each copy, and restart those whose episodes end.
+
+        The actions are within their space. The outcome is sent before the next call, so its
+        arrays may be reused.
+        """
+
+    def render(self) -> Array | str:
+        """The first copy, in the mode that it was opened with."""
+        raise NotImplementedError
+
+    def render_final(self) -> Array | str:
+        """As `render` or, if the last step ended that copy's episode, the state it ended on."""
+        return self.render()
+
+    def stop(self) -> None:  # noqa: B027
+        """Bring a device to rest. Unlike the other calls, this one can come at any time."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever the copies hold."""
+
+
+class RestartingCopies(Copies):
+    """Copies that restart one by one: when a reset marks them, or when their episodes end."""
+
+    def __init__(self, count: int, render_mode: str = "") -> None:
+        self.count, self.render_mode = count, render_mode
+        self._started = False
+        self._final_frame: Array | str | None = None
+
+    @abstractmethod
+    def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
+        """Start a new episode in these copies. Give every copy's observation, and their info."""
+
+    def reset(self, seed: int | None, options: Info) -> Outcome:
+        marked = reset_mask(options, self.count)
+        if not (self._started or marked.all()):
+            raise NotReadyError(f"the first reset must start every copy, so drop its {RESET_MASK}")
+        self._started = True
+        if marked[0]:
+            self._final_frame = None
+        own = {key: value for key, value in options.items() if key != RESET_MASK}
+        return self.restart(np.flatnonzero(marked).astype(np.uint32), seed, own)
+
+    def keep_final_frame(self, ended: Sequence[int] | Integers) -> None:
+        """Each step calls this with the copies that it ended, before it restarts them."""
+        if self.render_mode:
+            self._final_frame = self.render() if len(ended) and ended[0] == 0 else None
+
+    def render_final(self) -> Array | str:
+        return self.render() if self._final_frame is None else self._final_frame
+
+
+class World(ABC):
+    """An environment with its options fixed. Sessions share it, so it does not change.
+
+    A built-in world is made from an instance of its `Options`. The first line of its docstring is
+    its summary in `stepwire list`.
+    """
+
+    Options: ClassVar[type[Fields]]
+    description: Description
+    action_bounds: tuple[Array, Array] | None = None
+    """For a device: the least and the greatest action that its guard lets run."""
+
+    @abstractmethod
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
+        """Make that many copies. They may leave info out unless `with_info` is set."""
+
+    def model(self) -> "Model":
+        """The exact transition table, where the description says that there is one."""
+        raise NotReadyError("this environment offers no model, so it cannot be solved exactly")

@@ -1,0 +1,1 @@
+"""Jointed arms under MuJoCo."""

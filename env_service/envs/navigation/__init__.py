@@ -1,0 +1,1 @@
+"""Robots and cars that move in the plane."""

@@ -1,0 +1,79 @@
+"""Reads a user's grid map: Stepwire's text form, or a MovingAI `.map`."""
+
+import re
+
+import numpy as np
+
+from env_service.envs.tabular.layouts import FREE, GOAL, HOLE, START, WALL, WATER
+from stepwire.core.arrays import Array
+from stepwire.core.files import File
+from stepwire.errors import LimitError
+
+MAX_CELLS = 2048 * 2048
+
+_SYMBOLS = START + GOAL + WALL + FREE + WATER + HOLE
+_STRANGER = re.compile(f"[^{_SYMBOLS}]")
+_SEPARATORS = str.maketrans("", "", ' \t,;"\xa0')
+
+Line = tuple[int, str]
+
+
+def as_cells(rows: list[str]) -> Array:
+    """Rows of equal length, as an array of characters."""
+    return np.array(rows).view("U1").reshape(len(rows), -1)
+
+
+def read_map(file: File) -> Array:
+    """The map's cells. Letter case, blank lines, a title and separators make no difference."""
+    lines = [
+        (number, row)
+        for number, line in enumerate(file.text().upper().splitlines(), start=1)
+        if (row := line.translate(_SEPARATORS))
+    ]
+    if sum(len(row) for _, row in lines) > MAX_CELLS + 1000:
+        raise LimitError(f"{file.name} is too large: a map holds at most {MAX_CELLS:,} cells")
+    marker = next((at for at, (_, row) in enumerate(lines[:20]) if row == "MAP"), 0)
+    if any(row.startswith("TYPE") for _, row in lines[:marker]):
+        return _read_movingai(file, lines[:marker], lines[marker + 1 :])
+    return _read_text(file, lines)
+
+
+def _read_text(file: File, lines: list[Line]) -> Array:
+    width = len(lines[-1][1]) if lines else 0
+    first = next((at for at, (_, row) in enumerate(lines) if not _is_title(row, width)), 0)
+    for number, row in lines[first:]:
+        if stranger := _STRANGER.search(row):
+            raise file.error(
+                f"{stranger[0]!r} in cell {stranger.start() + 1} is not a map symbol; use S start, "
+                "G goal, # wall, . free, W water, H hole",
+                number,
+            )
+    return _rectangle(file, lines[first:])
+
+
+def _is_title(row: str, width: int) -> bool:
+    """Words, and so not a row of the map with a slip of the finger in it."""
+    strangers = _STRANGER.findall(row)
+    return len(row) != width and 2 * len(strangers) > len(row) and len(set(strangers)) > 1
+
+
+def _read_movingai(file: File, header: list[Line], lines: list[Line]) -> Array:
+    cells = _rectangle(file, lines)
+    for name, size in zip(("HEIGHT", "WIDTH"), cells.shape, strict=True):
+        for number, row in header:
+            if row.startswith(name) and row != f"{name}{size}":
+                raise file.error(f"the map's {name.lower()} is really {size}", number)
+    return np.where(np.isin(cells, list(".GS")), FREE, WALL)
+
+
+def _rectangle(file: File, lines: list[Line]) -> Array:
+    if not lines:
+        raise file.error("the map is empty")
+    first, width = lines[0][0], len(lines[0][1])
+    for number, row in lines:
+        if len(row) != width:
+            raise file.error(
+                f"the map is ragged: this row has {len(row)} cells, but line {first} has {width}",
+                number,
+            )
+    return as_cells([row for _, row in lines])

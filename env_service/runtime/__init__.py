@@ -1,0 +1,1 @@
+"""Sessions and the device guard, apart from how their messages travel."""

@@ -1,0 +1,172 @@
+"""The calls of environment.proto, apart from how their messages travel."""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
+from typing import Any, get_args
+
+from env_service.adapters.gymnasium.factories import Factory
+from env_service.base import World
+from env_service.registry import Registry
+from env_service.runtime.failures import environment_failure
+from env_service.runtime.guard import Clock, Guard
+from env_service.runtime.session import Session
+from env_service.runtime.sessions import MAX_SESSIONS, Sessions
+from env_service.runtime.stop_record import StopRecord
+from stepwire.core.description import Description
+from stepwire.core.files import File
+from stepwire.errors import EnvironmentFailedError, NotReadyError, StepwireError
+from stepwire.v1 import environment_pb2 as pb
+from stepwire.wire.arrays import read_batch
+from stepwire.wire.descriptions import encode_description
+from stepwire.wire.spaces import encode_space
+from stepwire.wire.values import decode_map, encode_value
+
+_SHUTDOWN_SECONDS = 3.0  # for every device's stop() to succeed
+
+
+class Service:
+    """Failures are raised as `StepwireError`. An operator's stop is kept under `addresses`."""
+
+    def __init__(
+        self,
+        custom: Mapping[str, Factory],
+        max_sessions: int = MAX_SESSIONS,
+        addresses: Sequence[str] = (),
+    ) -> None:
+        self.sessions = Sessions(max_sessions)
+        self.registry = Registry(custom, self._check_free)
+        self.steps, self.failures = Counter[str](), Counter[str]()
+        self.guards: dict[str, Guard] = {}
+        self.addresses, self._clock = addresses, Clock()
+        self._stopped_by: float | None = None
+
+    def call(self, kind: str, request: Any) -> Iterator[Any]:
+        """The responses to a request of any kind but a session's."""
+        answer = getattr(self, kind)(request)
+        return answer if kind == "model" else iter([answer])
+
+    def list(self, request: pb.ListEnvironmentsRequest) -> pb.ListEnvironmentsResponse:
+        response = pb.ListEnvironmentsResponse()
+        for name in [request.name] if request.name else self.registry.names():
+            fields = self.registry.entry(name).options.model_fields if request.name else {}
+            options = [
+                pb.Option(
+                    name=key,
+                    help=" ".join((field.description or "").split()),
+                    default_value=encode_value(field.default),
+                    is_file=File in get_args(field.annotation),
+                )
+                for key, field in fields.items()
+            ]
+            summary, built_in = self.registry.summary(name), name not in self.registry.custom
+            response.environments.add(
+                name=name, summary=summary, built_in=built_in, options=options
+            )
+        return response
+
+    def describe(self, request: pb.DescribeEnvironmentRequest) -> pb.DescribeEnvironmentResponse:
+        description = encode_description(self._world(request.environment).description)
+        return pb.DescribeEnvironmentResponse(description=description)
+
+    def model(self, request: pb.GetModelRequest) -> Iterator[pb.GetModelResponse]:
+        from stepwire.wire.models import encode_model  # SciPy is slow to import
+
+        return encode_model(self._world(request.environment).model())
+
+    def operate(self, request: pb.OperateRequest) -> pb.OperateResponse:
+        name, failure = request.name, ""
+        guard = self.guards.get(name)
+        if not (guard := guard or self._guard(name, self._world(pb.Choice(name=name)).description)):
+            raise NotReadyError(f"{name} is not a device, so it takes no orders")
+        if request.control == pb.CONTROL_STOPPED:
+            failure = guard.stop()
+        elif request.control == pb.CONTROL_RELEASED:
+            guard.release()
+        elif request.control == pb.CONTROL_OVERRIDDEN:
+            layout = guard.description.actions
+            guard.set_override(read_batch(request.action, layout, 1, bounded=True))
+        control = pb.CONTROL_OVERRIDDEN if guard.override else pb.CONTROL_RELEASED
+        return pb.OperateResponse(
+            control=pb.CONTROL_STOPPED if guard.latched else control,
+            in_use=guard.in_use,
+            moving=guard.moving,
+            action_space=encode_space(guard.description.action_space),
+            failure=failure or guard.failure,
+        )
+
+    def heartbeat(self, request: pb.HeartbeatRequest) -> pb.HeartbeatResponse:
+        if guard := self.sessions.get(request.session_id).guard:
+            guard.heartbeat()
+        return pb.HeartbeatResponse()
+
+    def converse(
+        self, requests: Iterator[pb.SessionRequest], is_connected: Callable[[], bool] = lambda: True
+    ) -> Generator[pb.SessionResponse]:
+        """Answer one stream's requests."""
+        first = next(requests, None)
+        if first is None:
+            return
+        create = partial(self._create, first) if first.HasField("open") else None
+        with self.sessions.attached(first.session_id, create, is_connected) as session:
+            for request in chain([first], requests):
+                response = self._answer(session, request)
+                if session.closed:
+                    break
+                yield response
+            else:
+                return
+        yield response  # only now, so that a client who hears "closed" finds the place free
+
+    def stop_devices(self) -> None:
+        """Stop them all at once, for good, and wait a little for them to come to rest."""
+        self.sessions.capacity = 0
+        self._stopped_by = self._stopped_by or self._clock.now() + _SHUTDOWN_SECONDS
+        guards = self.guards.copy().values()
+        for guard in guards:
+            guard.shut_down()
+        for guard in guards:
+            guard.await_rest(self._stopped_by)
+
+    def close(self) -> None:
+        self.stop_devices()  # first, since closing a session waits for its step
+        self.sessions.close()
+
+    def _check_free(self, name: str) -> None:
+        self.sessions.check_free(name)
+        if guard := self.guards.get(name):
+            guard.check_free()
+
+    def _guard(self, name: str, description: Description) -> Guard | None:
+        if not description.device:
+            return None
+        if name not in self.guards:
+            record = StopRecord(name, self.addresses)
+            self.guards.setdefault(name, Guard(name, description, record, self._clock))
+        return self.guards[name]
+
+    def _answer(self, session: Session, request: pb.SessionRequest) -> pb.SessionResponse:
+        before = session.steps
+        try:
+            return session.answer(request)
+        except EnvironmentFailedError:
+            self.failures[session.name] += 1
+            raise
+        finally:
+            self.steps[session.name] += session.steps - before
+
+    def _create(self, request: pb.SessionRequest) -> Session:
+        if request.sequence != 1:
+            raise NotReadyError(f"Open must have sequence 1, not {request.sequence}")
+        choice = request.open.environment
+        world = self._world(choice)
+        return Session(world, request.open, self._guard(choice.name, world.description))
+
+    def _world(self, choice: pb.Choice) -> World:
+        try:
+            return self.registry.world(choice.name, decode_map(choice.options))
+        except StepwireError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise environment_failure(choice.name, "being made", error) from error

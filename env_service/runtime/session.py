@@ -1,0 +1,153 @@
+"""One session: it checks each request, and runs it at most once."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from env_service.base import Copies, World
+from env_service.runtime.failures import environment_failure
+from env_service.runtime.guard import Client, Guard
+from env_service.runtime.guarded_env import GuardedCopy
+from stepwire.core import limits
+from stepwire.core.arrays import Array
+from stepwire.core.forbidden import refuse_masked
+from stepwire.core.masks import reset_mask
+from stepwire.core.process import log
+from stepwire.errors import InvalidInputError, LimitError, NotFoundError, NotReadyError, unknown
+from stepwire.v1 import environment_pb2 as pb
+from stepwire.wire.arrays import encode_array, read_batch
+from stepwire.wire.descriptions import encode_description
+from stepwire.wire.outcomes import write_outcome
+from stepwire.wire.values import decode_map
+
+
+class Session:
+    _copies: Copies
+
+    def __init__(self, world: World, request: pb.Open, guard: Guard | None) -> None:
+        self.name, self.description = request.environment.name, world.description
+        _check_copies(self.name, world, request.copies)
+        if not request.lease_seconds >= 0:
+            raise InvalidInputError("lease_seconds must be 0 or more")
+        if request.render_mode not in ("", *self.description.render_modes):
+            modes = self.description.render_modes
+            raise InvalidInputError(unknown("render mode", request.render_mode, modes))
+        self.lease_seconds = min(request.lease_seconds, limits.LEASE_SECONDS)
+        self.closed, self.steps = False, 0
+        self._world, self._count, self.guard = world, request.copies, guard
+        self.streams: list[Callable[[], bool]] = []
+        """For each stream that is attached, whether it is still connected."""
+        self._render_mode = request.render_mode
+        self._started = False
+        self._lock = threading.RLock()
+        self._last = pb.SessionResponse()
+
+    def answer(self, request: pb.SessionRequest) -> pb.SessionResponse:
+        with self._lock:
+            if self.closed:
+                raise NotFoundError("the session is closed")
+            last = self._last.sequence
+            if request.sequence == last + 1:
+                self._last = self._run(request)
+            elif request.sequence != last or not last:
+                raise NotReadyError(f"sequence {request.sequence} came where {last + 1} was due")
+            return self._last
+
+    def close(self) -> None:
+        with self._lock:
+            was_closed, self.closed = self.closed, True
+            if self._last.sequence and not was_closed:
+                try:
+                    self._copies.close()
+                except Exception:
+                    log.exception("%s failed while closing", self.name)
+
+    def _run(self, request: pb.SessionRequest) -> pb.SessionResponse:
+        command = request.WhichOneof("command")
+        response = pb.SessionResponse(sequence=request.sequence)
+        work = self._prepare(command, request, response)
+        try:
+            work()
+        except (Exception, SystemExit) as error:
+            self.close()
+            if command == "open" and isinstance(error, LimitError):
+                raise
+            raise environment_failure(self.name, f"running {command}", error) from error
+        if self.description.device:
+            response.clock = time.monotonic()
+        return response
+
+    def _prepare(
+        self, command: str | None, request: pb.SessionRequest, response: pb.SessionResponse
+    ) -> Callable[[], object]:
+        """Check a request, and give the work that answers it. A refusal here changes nothing."""
+        if command == "open":
+            if self._last.sequence:
+                raise NotReadyError("the session is already open")
+            return partial(self._open, request.open, response)
+        if command is None:
+            raise InvalidInputError("the request has no command")
+        self._copies.sequence = request.sequence
+        if isinstance(self._copies, GuardedCopy):
+            self._copies.expires_at = request.expires_at or math.inf
+        if command == "close":
+            response.closed.SetInParent()
+            return self.close
+        if command == "reset":
+            seed = request.reset.seed if request.reset.HasField("seed") else None
+            options = _reset_options(request.reset.options)
+            reset_mask(options, self._count)  # a bad one is refused here
+            self._started = True
+            return lambda: write_outcome(response.outcome, self._copies.reset(seed, options))
+        if not self._started:
+            raise NotReadyError(f"reset the environment before its first {command}")
+        if command == "step":
+            layout = self.description.actions
+            actions = read_batch(request.step.actions, layout, self._count, bounded=True)
+            if isinstance(self._copies, GuardedCopy):
+                refuse_masked(self.description, self._copies.masks, actions)
+            self.steps += self._count
+            return lambda: write_outcome(response.outcome, self._copies.step(actions))
+        if not self._render_mode:
+            raise NotReadyError("the session was opened with no render mode")
+        render = self._copies.render_final if request.render.final else self._copies.render
+        return lambda: _write_frame(response.frame, render())
+
+    def _open(self, request: pb.Open, response: pb.SessionResponse) -> None:
+        response.opened.CopyFrom(encode_description(self.description))
+        shown = request.with_info, request.render_mode
+        if self.guard:
+            client = Client(self._is_connected, request.sends_heartbeats)
+            self._copies = GuardedCopy(self._world, self.guard, client, *shown)
+        else:
+            self._copies = self._world.open(self._count, *shown)
+
+    def _is_connected(self) -> bool:
+        return any(is_connected() for is_connected in self.streams.copy())
+
+
+def _write_frame(message: pb.Frame, frame: Array | str) -> None:
+    if isinstance(frame, str):
+        message.text = frame
+    else:
+        message.pixels.CopyFrom(encode_array(frame))
+
+
+def _check_copies(name: str, world: World, copies: int) -> None:
+    most = world.description.widest_batch
+    if copies < 1:
+        raise InvalidInputError("a session needs at least one copy")
+    if copies > most:
+        raise LimitError(f"a session of {name} holds at most {most:,} copies, not {copies:,}")
+    if world.description.fixed_copies and copies != most:
+        raise InvalidInputError(f"a session of {name} holds exactly {most} copies, not {copies}")
+
+
+def _reset_options(message: pb.Map) -> dict[str, object]:
+    """Text could name a path, so only numbers reach an environment's `reset`."""
+    for name, value in message.entries.items():
+        if value.WhichOneof("kind") not in ("flag", "integer", "number", "array"):
+            raise InvalidInputError(f"reset option {name!r} must be a number or an array")
+    return decode_map(message)

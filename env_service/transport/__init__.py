@@ -1,0 +1,1 @@
+"""The ways into the service: a gRPC port, dialling out, dm_env_rpc, and in process."""

@@ -1,0 +1,87 @@
+"""A dm_env_rpc connection's copy of a world, stepped by that protocol's rules."""
+
+from typing import Any
+
+import numpy as np
+from dm_env_rpc.v1 import dm_env_rpc_pb2 as dm
+from dm_env_rpc.v1 import tensor_utils
+
+from env_service.adapters.dm_env_rpc.specs import leaf_specs, leaf_type, tensor_spec, unpack
+from stepwire.client.managed_session import Lease
+from stepwire.client.service import Service as Client
+from stepwire.core.outcome import MASK_KEY, Info
+from stepwire.errors import (
+    InvalidInputError,
+)
+from stepwire.gymnasium_env import ServedEnv
+
+
+class World:
+    """A choice of environment. Everyone who joins it gets a copy of their own."""
+
+    def __init__(self, name: str, options: Info) -> None:
+        self.name, self.options, self.resets = name, options, 0
+
+
+class Player:
+    """One connection's copy of a world."""
+
+    def __init__(self, world: World, client: Client, settings: Info) -> None:
+        self.world, self._resets = world, world.resets
+        self.restart(settings)
+        self.env = ServedEnv(Lease(client, world.name, world.options, 1, None))
+        description = self.env.description
+        seen = leaf_specs(description.observations)
+        seen += [tensor_spec("reward", np.float64), tensor_spec("discount", np.float64)]
+        if description.has_masks:
+            seen.append(tensor_spec(MASK_KEY, np.int8, (description.mask_width,)))
+        self.specs = dm.ActionObservationSpecs(
+            actions=dict(enumerate(leaf_specs(description.actions), start=1)),
+            observations=dict(enumerate(seen, start=1)),
+        )
+
+    def restart(self, settings: Info) -> None:
+        """The next step starts an episode. The only setting is `seed`."""
+        if set(settings) - {"seed"} or not isinstance(settings.get("seed", 0), int):
+            raise InvalidInputError("the only setting here is seed, a whole number")
+        self._running, self._seed = False, settings.get("seed")
+
+    def step(self, request: Any) -> Any:
+        for uid in set(request.requested_observations) - set(self.specs.observations):
+            raise InvalidInputError(f"there is no observation {uid}")
+        reward, terminated, truncated = 0.0, False, False
+        if self._running and self._resets == self.world.resets:
+            action = self._action(request.actions)
+            observation, reward, terminated, truncated, info = self.env.step(action)
+        else:
+            (observation, info), self._seed = self.env.reset(seed=self._seed), None
+            truncated, self._resets = self._running, self.world.resets
+        self._running = not (terminated or truncated)
+        layout = self.env.description.observations
+        parts = zip(layout.leaves, layout.split(observation), strict=True)
+        values = [part.astype(leaf_type(leaf)) for leaf, part in parts]
+        values += [np.array(reward), np.array(1.0 - terminated), info.get(MASK_KEY, 0)]
+        return dm.StepResponse(
+            state="RUNNING" if self._running else "TERMINATED" if terminated else "INTERRUPTED",
+            observations={
+                uid: tensor_utils.pack_tensor(values[uid - 1])
+                for uid in request.requested_observations
+            },
+        )
+
+    def _action(self, tensors: Any) -> Any:
+        """Every action is required: there is no safe value to assume for one that is left out."""
+        layout = self.env.description.actions
+        if set(tensors) != set(self.specs.actions):
+            raise InvalidInputError(
+                f"actions {sorted(self.specs.actions)} are required, not {sorted(tensors)[:99]}"
+            )
+        batch = []
+        for uid, leaf in enumerate(layout.leaves, start=1):
+            value = unpack(tensors[uid], leaf.size)
+            if (value.dtype, value.shape) != (leaf_type(leaf), leaf.shape):
+                raise InvalidInputError(
+                    f"{leaf.name} must be {leaf_type(leaf)} of shape {leaf.shape}"
+                )
+            batch.append(leaf.pack(value, 1))
+        return layout.unstack(batch)[0]

@@ -1,0 +1,64 @@
+"""The service as a client's transport: the same messages, with no wire between."""
+
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from env_service.runtime.service import Service
+from stepwire.net.allocator import keep_large_buffers
+from stepwire.v1 import environment_pb2 as pb
+
+_WORTH_A_THREAD = 16384  # copies; fewer are stepped sooner than another core can wake
+
+
+class LocalTransport:
+    """It makes a service of its own, unless it is given one.
+
+    Where it acts for a remote client, `is_connected` says whether that one is still there.
+    """
+
+    lease_seconds = 0.0
+
+    def __init__(
+        self, service: Service | None = None, is_connected: Callable[[], bool] = lambda: True
+    ) -> None:
+        self._service, self._is_connected = service or Service({}), is_connected
+        self.call = self._service.call
+        keep_large_buffers()
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="environment")
+
+    def link(self, session_id: str, copies: int) -> "LocalLink":
+        worker = self._worker if copies >= _WORTH_A_THREAD else None
+        return LocalLink(self._service, session_id, worker, self._is_connected)
+
+    def close(self) -> None:
+        self._worker.shutdown()
+
+
+class LocalLink:
+    def __init__(
+        self,
+        service: Service,
+        session_id: str,
+        worker: ThreadPoolExecutor | None,
+        is_connected: Callable[[], bool],
+    ) -> None:
+        self._session_id, self._worker = session_id, worker
+        self._requests: deque[pb.SessionRequest] = deque()
+        self._responses = service.converse(iter(self._requests.popleft, None), is_connected)
+        self._answer: Callable[[], pb.SessionResponse] = self._responses.__next__
+
+    def send(self, request: pb.SessionRequest) -> None:
+        request.session_id = self._session_id
+        self._requests.append(request)
+        if self._worker:
+            self._answer = self._worker.submit(next, self._responses).result
+
+    def receive(self, timeout: float) -> pb.SessionResponse:
+        return self._answer()
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.submit(self._responses.close).result()
+        else:
+            self._responses.close()

@@ -1,0 +1,137 @@
+"""The environment service on a port, or dialling out."""
+
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from functools import partial
+from importlib.util import find_spec
+from typing import Self
+
+from env_service.adapters.gymnasium.factories import Factory
+from env_service.runtime.service import Service
+from env_service.runtime.sessions import MAX_SESSIONS
+from env_service.transport.dial_out import Dialer
+from env_service.transport.servicer import Servicer
+from stepwire.core import process
+from stepwire.core.process import log
+from stepwire.errors import EnvironmentFailedError
+from stepwire.net.listener import Listener
+from stepwire.net.security import Security
+from stepwire.v1 import environment_pb2 as pb
+from stepwire.v1.environment_pb2_grpc import add_EnvironmentServiceServicer_to_server
+
+DEFAULT_ADDRESS = "127.0.0.1:50051"
+
+
+class Server:
+    """A service that runs in background threads until it is stopped. See `serve`.
+
+    A `private` one has a single client, which started it, and so no operator and no dm_env_rpc.
+    """
+
+    def __init__(
+        self,
+        environments: Mapping[str, Factory] | None = None,
+        listen: str = DEFAULT_ADDRESS,
+        max_sessions: int = MAX_SESSIONS,
+        security: Security | None = None,
+        *,
+        dial: str | None = None,
+        private: bool = False,
+    ) -> None:
+        self.service = Service(environments or {}, max_sessions)
+        # A session's new stream may come before its old one dies.
+        self._listener = listener = Listener(listen, 2 * max_sessions, security)
+        self.address = listener.address
+        if not private:
+            self.service.addresses = [self.address, *filter(None, [dial])]
+        add_EnvironmentServiceServicer_to_server(
+            Servicer(self.service, listener.streams), listener.grpc
+        )
+        names = [pb.DESCRIPTOR.services_by_name["EnvironmentService"].full_name]
+        if not private and find_spec("dm_env_rpc"):
+            from env_service.transport.dm_env_rpc.servicer import add_to
+
+            names.append(add_to(listener, self.service))
+        listener.start(*names)
+
+    def stop(self) -> None:
+        self.service.stop_devices()
+        self._listener.stop()
+        self.service.close()
+
+    def is_stuck(self) -> bool:
+        """After `stop`: whether some call into an environment has still not returned."""
+        return not self._listener.join(1.0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def serve(
+    environments: Mapping[str, Factory] | None = None,
+    listen: str | None = None,
+    max_sessions: int = MAX_SESSIONS,
+    *,
+    dial: str | None = None,
+    metrics: str | None = None,
+    security: Security | None = None,
+) -> None:
+    """Serve the built-in environments and your own, until Ctrl-C or SIGTERM.
+
+    `environments` maps a name to a callable that returns a `gymnasium.Env` or `VectorEnv`. With
+    `dial`, the service connects out to a learner, and listens only if `listen` is given too.
+    `metrics` is a HOST:PORT for Prometheus.
+    """
+    process.run_as_service()
+    server = service = None
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        if listen or not dial:
+            address = listen or DEFAULT_ADDRESS
+            server = Server(environments, address, max_sessions, security, dial=dial)
+            service = stack.enter_context(server).service
+            log.info("listening on %s", server.address)
+        else:
+            service = Service(environments or {}, max_sessions, [dial])
+            stack.callback(service.close)
+        if metrics:
+            stack.callback(_serve_metrics(service, metrics, security))
+        run: Callable[[], object] = threading.Event().wait
+        if dial:
+            dialer = Dialer(service, dial, security)
+            stack.callback(dialer.stop)
+            log.info("dialling %s", dial)
+            run = dialer.run
+        stack.callback(service.stop_devices)  # before anything else is shut down
+        run()
+    guards = service.guards.values() if service else ()
+    failure = "; ".join(
+        f"{it.name} may be moving: {it.failure or 'stop() has not returned'}"
+        for it in guards
+        if it.moving
+    )
+    if server and server.is_stuck():  # Python would wait for that thread for ever
+        log.error(failure or "exiting, though a call into an environment has not returned")
+        logging.shutdown()
+        sys.stdout.flush()
+        os._exit(1 if failure else 0)
+    if failure:
+        raise EnvironmentFailedError(failure)
+
+
+def _serve_metrics(service: Service, address: str, security: Security | None) -> Callable[[], None]:
+    from prometheus_client import make_asgi_app  # the web stack is slow to import
+
+    from env_service.transport.metrics import collect
+    from stepwire.net.web import WebServer, metrics_registry
+
+    web = WebServer(address, security)
+    web.start(make_asgi_app(metrics_registry(partial(collect, service))))
+    log.info("metrics at %s://%s/metrics", web.scheme, web.address)
+    return web.stop

@@ -1,0 +1,138 @@
+"""Where devices that cannot listen dial in. Each of their streams carries one call back to them."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import grpc
+from google.protobuf.message import Message
+
+from stepwire.client.link import MendingLink
+from stepwire.client.remote import SECONDS
+from stepwire.errors import DeadlineError, EnvironmentFailedError, UnreachableError
+from stepwire.net.listener import Listener
+from stepwire.net.security import Security
+from stepwire.v1 import environment_pb2 as pb
+from stepwire.v1.environment_pb2_grpc import (
+    DialInServiceServicer,
+    add_DialInServiceServicer_to_server,
+)
+from stepwire.wire.status import CODES, as_error, as_status
+
+_MOST_STREAMS = 256
+_OFFER_SECONDS = 1.0  # how long a call waits for its device's next stream
+
+
+class Line:
+    """One stream from a device. The handler's thread moves messages between it and two queues."""
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.requests = SimpleQueue[pb.OfferResponse | None]()
+        self.responses = SimpleQueue[pb.OfferRequest | None]()
+
+    def put(self, request: Any, kind: str = "session") -> None:
+        self.requests.put(pb.OfferResponse(**{kind: request}))
+
+    def get(self) -> pb.SessionResponse:
+        if (response := self.next("session", None)) is None:
+            raise EnvironmentFailedError(f"{self.device} ended the session")
+        return response
+
+    def next(self, kind: str, timeout: float | None) -> Any:
+        """The next response; None once the call has ended well."""
+        try:
+            answer = self.responses.get(timeout=timeout)
+        except Empty:
+            raise DeadlineError(f"{self.device} did not answer in time") from None
+        if answer is None:
+            raise UnreachableError(f"the link to {self.device} is down")
+        if answer.status.code:
+            code = CODES.get(answer.status.code, grpc.StatusCode.UNKNOWN)
+            raise as_error(code, answer.status.message, self.device)
+        return getattr(answer, kind) if answer.HasField(kind) else None
+
+    def cancel(self) -> None:
+        self.requests.put(None)
+        self.responses.put(None)
+
+    close = cancel
+
+
+class Dock(DialInServiceServicer):
+    def __init__(self, listen: str, security: Security | None = None) -> None:
+        self._waiting: dict[str, Line] = {}
+        self._changed = threading.Condition()
+        self._listener = Listener(listen, _MOST_STREAMS, security)
+        add_DialInServiceServicer_to_server(self, self._listener.grpc)
+        self._listener.start(pb.DESCRIPTOR.services_by_name["DialInService"].full_name)
+        self.address = self._listener.address
+
+    def devices(self) -> list[str]:
+        """Those that are dialled in now."""
+        with self._changed:
+            return list(self._waiting)
+
+    def take(self, device: str, timeout: float = _OFFER_SECONDS) -> Line:
+        """The device's waiting stream or, if none comes, one that is already cut."""
+        with self._changed:
+            if self._changed.wait_for(lambda: device in self._waiting, timeout):
+                return self._waiting.pop(device)
+        (line := Line(device)).cancel()
+        return line
+
+    def close(self) -> None:
+        self._listener.stop()
+
+    def Offer(
+        self, answers: Iterator[pb.OfferRequest], context: grpc.ServicerContext
+    ) -> Iterator[pb.OfferResponse]:
+        name = dict(context.invocation_metadata()).get("device-id", "")
+        line = Line(f"device {name!s:.64}")
+        with as_status(context), self._listener.streams, self._offered(line):
+            if not context.add_callback(line.cancel):
+                line.cancel()
+            while request := line.requests.get():
+                yield request
+                for answer in answers:
+                    line.responses.put(answer)
+                    if answer.HasField("session") or answer.HasField("status"):
+                        break
+
+    @contextmanager
+    def _offered(self, line: Line) -> Iterator[None]:
+        with self._changed:
+            if stale := self._waiting.get(line.device):
+                stale.cancel()
+            self._waiting[line.device] = line
+            self._changed.notify_all()
+        try:
+            yield
+        finally:
+            with self._changed:
+                if self._waiting.get(line.device) is line:
+                    del self._waiting[line.device]
+
+
+class DockedTransport:
+    def __init__(self, dock: Dock, device: str, patience: float) -> None:
+        self._dock, self._device, self._patience = dock, device, patience
+        self.lease_seconds = 2 * patience
+
+    def call(self, kind: str, request: Message) -> Iterator[Any]:
+        line = self._dock.take(self._device, max(self._patience, _OFFER_SECONDS))
+        line.put(request, kind)
+        try:
+            yield from iter(partial(line.next, kind, SECONDS[kind]), None)
+        finally:
+            line.cancel()
+
+    def link(self, session_id: str, copies: int) -> MendingLink:
+        connect = partial(self._dock.take, self._device)
+        return MendingLink(connect, session_id, self._device, self._patience)
+
+    def close(self) -> None:
+        """The dock outlives any one device."""

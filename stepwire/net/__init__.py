@@ -1,0 +1,1 @@
+"""gRPC channels, gRPC and HTTP servers, and their security."""

@@ -1,0 +1,1 @@
+"""Numba kernels and random numbers that both services use."""
