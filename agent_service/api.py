@@ -1,6 +1,6 @@
 """What the command line does, as Python functions.
 
-Each takes the fields of `Place` as keywords: `at` (one HOST:PORT or several), `in_process`,
+Each takes the fields of `Endpoint` as keywords: `at` (one HOST:PORT or several), `in_process`,
 `image`, `await_device`, `timeout`, `patience` and `security`.
 """
 
@@ -19,10 +19,10 @@ from agent_service.runs.run import Run, find_run
 from agent_service.runs.storage import holding
 from agent_service.sources import recording
 from agent_service.sources.base import open_source
-from agent_service.sources.remote import ServedSource
+from agent_service.sources.remote import RemoteSource
 from agent_service.training import launch
-from agent_service.training.trainer import Watcher
-from stepwire.client.replicas import Place
+from agent_service.training.trainer import Callback
+from stepwire.client.replicas import Endpoint
 from stepwire.client.service import Options
 from stepwire.core.files import File
 from stepwire.errors import NotFoundError
@@ -39,25 +39,25 @@ def train(
     episodes: int | None = None,
     start_from: RunLike | None = None,
     recorded: Sequence[RunLike] = (),
-    watchers: Sequence[Watcher] = (),
+    callbacks: Sequence[Callback] = (),
     **keywords: Any,
 ) -> Run:
     """Learn a policy for `env`, save it as a run, and score it on `episodes` fresh episodes.
 
-    `options` are the environment's. Keywords are the learner's `Settings`, and the `Place`. The run
+    `options` are the environment's. Keywords are the learner's `Settings`, and the `Endpoint`. The run
     can `start_from` another's policy, and first learn from the steps that others `recorded`.
     """
-    place, settings = _split(keywords)
+    endpoint, settings = _split(keywords)
     given = Settings.parse(settings, "setting")
     origin = load_run(start_from) if start_from else None
-    order = launch.Order(
+    request = launch.TrainingRequest(
         options or {}, given, read_files(given), episodes, origin, [*map(load_run, recorded)]
     )
-    with open_source(env, Place(**place)) as source:
-        run = launch.prepare(order, source, out)
+    with open_source(env, Endpoint(**endpoint)) as source:
+        run = launch.prepare(request, source, out)
         with holding(run.path):
             try:
-                launch.carry_out(run, source, watchers)
+                launch.carry_out(run, source, callbacks)
             except BaseException:
                 # If saving failed, steps may have been taken and recorded without being counted.
                 recorded_steps = (each.HasField("rewards") for each in recording.read(run.path))
@@ -68,7 +68,12 @@ def train(
 
 
 def resume(
-    run: RunLike, /, *, steps: int | None = None, watchers: Sequence[Watcher] = (), **place: Any
+    run: RunLike,
+    /,
+    *,
+    steps: int | None = None,
+    callbacks: Sequence[Callback] = (),
+    **endpoint: Any,
 ) -> Run:
     """Go on from a run's last checkpoint, where it ran before unless another place is given.
 
@@ -80,10 +85,10 @@ def resume(
             run.set_budget(steps)
         if run.is_complete:
             return run
-        with open_source(run.environment, _place_or(run.place, place)) as source:
+        with open_source(run.environment, _endpoint_or(run.endpoint, endpoint)) as source:
             _, problem = source.pose(run.options, run.settings)
             check_same_spaces(run.description, problem.description)
-            launch.carry_out(run, source, watchers)
+            launch.carry_out(run, source, callbacks)
     return run
 
 
@@ -95,18 +100,18 @@ def evaluate(
     env: str | None = None,
     episodes: int | None = None,
     seed: int | None = None,
-    **place: Any,
+    **endpoint: Any,
 ) -> dict[str, Any]:
     """Score a run's policy. `options` change the run's own, unless `env` names another."""
     run = load_run(run)
     check_scoring(episodes, seed, fewest=1)
     name = env or run.environment
     inherited = run.options if name == run.environment else {}
-    with open_source(name, Place(**place)) as source:
+    with open_source(name, Endpoint(**endpoint)) as source:
         try:
             chosen, problem = source.pose({**inherited, **(options or {})}, run.settings)
         except NotFoundError as error:
-            if (at := run.place.get("at")) and not source.place.at:
+            if (at := run.endpoint.get("at")) and not source.endpoint.at:
                 error.add_note(f"this run was trained at {at[0]}: try --at {at[0]}")
             raise
         check_same_spaces(run.description, problem.description)
@@ -125,9 +130,9 @@ def solve(
     `policy` in a CSV file. Keywords give the `Goal`.
     """
     file = File.read(policy) if policy else None
-    place, goal = _split(keywords)
+    endpoint, goal = _split(keywords)
     given = Goal.parse(goal, "setting")
-    with closing(ServedSource(env, _place_or({"in_process": True}, place))) as source:
+    with closing(RemoteSource(env, _endpoint_or({"in_process": True}, endpoint))) as source:
         options, problem = source.pose(options or {}, given)
         model = source.replicas.first().model(env, options)
     return evaluate_policy(model, problem, file) if file else solve_model(model, problem)
@@ -142,12 +147,12 @@ def load_policy(run: RunLike) -> Policy:
     return load_run(run).policy
 
 
-def _place_or(usual: dict[str, Any], given: dict[str, Any]) -> Place:
+def _endpoint_or(usual: dict[str, Any], given: dict[str, Any]) -> Endpoint:
     """The `usual` place, unless the keywords `given` name one."""
-    return place if (place := Place(**given)).chosen() else Place(**given | usual)
+    return endpoint if (endpoint := Endpoint(**given)).chosen() else Endpoint(**given | usual)
 
 
 def _split(keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those of the place, and the rest."""
     rest = dict(keywords)
-    return {each.name: rest.pop(each.name) for each in fields(Place) if each.name in rest}, rest
+    return {each.name: rest.pop(each.name) for each in fields(Endpoint) if each.name in rest}, rest

@@ -38,7 +38,7 @@ def updates_per_second(algorithm: str, features: str, at: str) -> float:
     for _ in range(2):  # the first compiles
         run = agent_service.train(
             name, options, at=at, algorithm=algorithm, features=features, episodes=0,
-            steps=200 * settings["copies"], watchers=[lambda it, _: last.update(training=it)],
+            steps=200 * settings["copies"], callbacks=[lambda it, _: last.update(training=it)],
             **settings,
         )  # fmt: skip
     return (run.steps + last["training"].learner.algorithm.planned) / run.seconds

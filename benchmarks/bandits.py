@@ -4,7 +4,7 @@ from statistics import mean
 
 import agent_service
 from agent_service.core.step import Step
-from agent_service.training.trainer import Training
+from agent_service.training.trainer import Trainer
 from agent_service.viz.report import quantity
 from benchmarks.harness import Facts, Table, peer
 from tests.reference import click_chances
@@ -15,11 +15,11 @@ WORLDS, USERS = range(10), 20_000
 def ours(algorithm: str, world: int) -> Facts:
     steps: list[Step] = []
 
-    def watch(_: Training, step: Step) -> None:
+    def watch(_: Trainer, step: Step) -> None:
         steps.append(step)
 
     run = agent_service.train(
-        "ads", {"world": world}, algorithm=algorithm, steps=USERS, episodes=0, watchers=[watch]
+        "ads", {"world": world}, algorithm=algorithm, steps=USERS, episodes=0, callbacks=[watch]
     )
     regrets = []
     for step in steps:

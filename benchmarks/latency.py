@@ -15,7 +15,7 @@ def learning_steps(at: str) -> Floats:
     times: list[float] = []
     agent_service.train(
         "gridworld", {"layout": "frozenlake8x8"}, at=at, algorithm="q-learning", copies=1,
-        steps=6000, episodes=0, watchers=[lambda *_: times.append(time.perf_counter())],
+        steps=6000, episodes=0, callbacks=[lambda *_: times.append(time.perf_counter())],
     )  # fmt: skip
     return np.diff(times)
 

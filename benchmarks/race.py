@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any
 
 import agent_service
-from agent_service.training.trainer import Training
+from agent_service.training.trainer import Trainer
 from benchmarks.harness import Table, peer
 from tests import reference
 from tests.helpers import world
@@ -22,14 +22,14 @@ def ours(seed: int, **keywords: Any) -> float:
     """The headline run, with its policy noted as it goes and judged afterwards."""
     noted = []
 
-    def note(training: Training, _: object) -> None:
+    def note(training: Trainer, _: object) -> None:
         if training.curve.steps >= (len(noted) + 1) * CHECK_EVERY:
             noted.append((training.seconds, training.learner.values.weights.argmax(axis=1)))
         if training.seconds > 1:
             training.stop.set()
 
     agent_service.train(
-        "gridworld", LAKE, steps=500_000_000, seed=seed, episodes=0, watchers=[note], **keywords
+        "gridworld", LAKE, steps=500_000_000, seed=seed, episodes=0, callbacks=[note], **keywords
     )
     model, goal = world("gridworld", **LAKE).model(), 0.99 * reference.OPTIMUM["frozenlake8x8"]
     good = (

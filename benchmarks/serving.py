@@ -56,7 +56,7 @@ def agents_rate(agent: Agent, page: Page, link: str | None) -> float:
 
 
 def unsaved_rate() -> float:
-    with patch("agent_service.training.checkpointer.Keeper.save_if_due"):
+    with patch("agent_service.training.checkpointer.Checkpointer.save_if_due"):
         return agent_service.train("gridworld", LAKE, steps=STEPS, episodes=0).steps_per_second
 
 

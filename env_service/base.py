@@ -21,7 +21,7 @@ TimeLimit = Annotated[int, Field(ge=1, le=1_000_000_000)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 
-class Copies(ABC):
+class BatchedEnv(ABC):
     """The copies of a world that one session steps. Calls come one at a time."""
 
     sequence = 0
@@ -57,7 +57,7 @@ class Copies(ABC):
         """Release whatever the copies hold."""
 
 
-class RestartingCopies(Copies):
+class RestartingCopies(BatchedEnv):
     """Copies that restart one by one: when a reset marks them, or when their episodes end."""
 
     def __init__(self, count: int, render_mode: str = "") -> None:
@@ -88,7 +88,7 @@ class RestartingCopies(Copies):
         return self.render() if self._final_frame is None else self._final_frame
 
 
-class World(ABC):
+class EnvFactory(ABC):
     """An environment with its options fixed. Sessions share it, so it does not change.
 
     A built-in world is made from an instance of its `Options`. The first line of its docstring is
@@ -101,7 +101,7 @@ class World(ABC):
     """For a device: the least and the greatest action that its guard lets run."""
 
     @abstractmethod
-    def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> BatchedEnv:
         """Make that many copies. They may leave info out unless `with_info` is set."""
 
     def model(self) -> "Model":

@@ -12,9 +12,9 @@ from typing import Any
 
 import gymnasium
 
-from env_service.adapters.gymnasium.factories import Factory, FactoryWorld, options_of
+from env_service.adapters.gymnasium.factories import Factory, GymnasiumFactory, options_of
 from env_service.adapters.gymnasium.registered import PREFIX, registered_factory
-from env_service.base import World
+from env_service.base import EnvFactory
 from stepwire.core import plugins
 from stepwire.core.validation import Fields
 from stepwire.errors import InvalidInputError, NotFoundError, NotReadyError, unknown
@@ -40,7 +40,7 @@ _CUSTOM_KEPT = 256  # these hold only a description, which a device in use canno
 class Entry:
     summary: str
     options: type[Fields]
-    build: Callable[[Any], World]
+    build: Callable[[Any], EnvFactory]
 
 
 class Registry:
@@ -79,13 +79,13 @@ class Registry:
             self._entries.setdefault(name, self._find(name))
         return self._entries[name]
 
-    def world(self, name: str, options: Mapping[str, Any]) -> World:
+    def world(self, name: str, options: Mapping[str, Any]) -> EnvFactory:
         """The world with these options. Recent ones are kept, since a large map builds slowly."""
         parsed = self.entry(name).options.parse(options, f"{name} option")
         with self._building.setdefault(name, threading.Lock()):
             return (self._kept_custom if name in self.custom else self._kept)(name, parsed)
 
-    def _build(self, name: str, options: Fields) -> World:
+    def _build(self, name: str, options: Fields) -> EnvFactory:
         self._check_free(name)
         return self.entry(name).build(options)
 
@@ -103,7 +103,7 @@ class Registry:
             factory, nominal_seconds = registered_factory(name), 1e-5
         else:
             raise NotFoundError(unknown("environment", name, self.names()))
-        build = partial(FactoryWorld, factory, nominal_seconds)
+        build = partial(GymnasiumFactory, factory, nominal_seconds)
         return Entry(_first_line(factory), options_of(factory), build)
 
 

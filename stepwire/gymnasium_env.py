@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from stepwire.client.managed_session import Lease
+from stepwire.client.managed_session import ManagedSession
 from stepwire.client.service import Service
 from stepwire.core.arrays import Array, Flags, highest
 from stepwire.core.description import Description
@@ -29,7 +29,7 @@ def make(
     name: str, /, at: str | None = None, *, render_mode: str | None = None, **options: Any
 ) -> "ServedEnv":
     """One copy of the environment `name`, from the service `at` HOST:PORT or a private one."""
-    return ServedEnv(Lease(Service.connect(at), name, options, 1, render_mode))
+    return ServedEnv(ManagedSession(Service.connect(at), name, options, 1, render_mode))
 
 
 def make_vec(
@@ -42,7 +42,7 @@ def make_vec(
     **options: Any,
 ) -> "ServedVectorEnv":
     """Many copies, stepped with one message. An ended copy restarts in the same step."""
-    return ServedVectorEnv(Lease(Service.connect(at), name, options, copies, render_mode))
+    return ServedVectorEnv(ManagedSession(Service.connect(at), name, options, copies, render_mode))
 
 
 class ServedEnv(gymnasium.Env[Any, Any]):
@@ -51,7 +51,7 @@ class ServedEnv(gymnasium.Env[Any, Any]):
     An interrupted episode is reported as truncated.
     """
 
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: ManagedSession) -> None:
         self._lease, self.description = lease, lease.session.description
         self.render_mode = lease.render_mode
         self.metadata = {"render_modes": list(self.description.render_modes), "render_fps": 10}
@@ -102,7 +102,7 @@ class ServedEnv(gymnasium.Env[Any, Any]):
 class ServedVectorEnv(VectorEnv[Any, Any, Any]):
     """Behaves as `SyncVectorEnv` does in same-step autoreset mode. Info is as in `ServedEnv`."""
 
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: ManagedSession) -> None:
         self._lease, self.description = lease, lease.session.description
         self.render_mode = lease.render_mode
         self.metadata = {"render_modes": list(self.description.render_modes), "render_fps": 10}

@@ -63,7 +63,7 @@ def regret(options, *, steps, **settings):
     """The best advert's chance of a click less the shown one's, over the first `steps` users."""
     seen = []
     run = train(
-        "ads", options, steps=steps, watchers=[lambda _, step: seen.append(step)], **settings
+        "ads", options, steps=steps, callbacks=[lambda _, step: seen.append(step)], **settings
     )
     users = np.concatenate([step.states.observations[0] for step in seen])[:steps]
     shown = np.concatenate([step.actions for step in seen])[:steps]

@@ -23,7 +23,7 @@ class DoubleQ(Algorithm):
         return self.exploration.choose(one.like((one.table + other.table) / 2))
 
     def update(self, step: Step) -> float:
-        heads = random_bits(self.stream, 1)[0] & 1
+        heads = random_bits(self.rng, 1)[0] & 1
         learner, judge = (self.values, self.other) if heads else (self.other, self.values)
         picks = learner.of(step.after).greedy()
         targets = step.backup(judge.of(step.after).at(picks))

@@ -11,7 +11,7 @@ from stepwire.core.arrays import Array, Floats, Integers
 from stepwire.core.outcome import TERMINATED, Endings
 from stepwire.numerics.compiled import kernel, where
 from stepwire.numerics.lookup import Lookup
-from stepwire.numerics.randomness import Stream, below, random_bits
+from stepwire.numerics.randomness import RngState, below, random_bits
 
 
 class DynaQ(QLearning):
@@ -42,7 +42,7 @@ class DynaQ(QLearning):
         table = self.values.features
         assert isinstance(table, Table)
         origins, actions, rewards, successors, final = _imagine(
-            self.model.counts, self.problem.actions.count, size, self.stream
+            self.model.counts, self.problem.actions.count, size, self.rng
         )
         states, after = (States([x], encoded=(table.version, x)) for x in (origins, successors))
         if table.has_masks:
@@ -56,12 +56,12 @@ class DynaQ(QLearning):
 
 @kernel
 def _imagine(
-    counts: Counts, choices: int, size: int, stream: Stream
+    counts: Counts, choices: int, size: int, rng: RngState
 ) -> tuple[Integers, Integers, Floats, Integers, Integers]:
     """Any pair that has been tried, with its mean reward and a successor as often as it came."""
     origins, actions = np.empty(size, np.uint32), np.empty(size, np.uint32)
     successors, final = np.empty(size, np.uint32), np.empty(size, np.uint8)
-    rewards, bits = np.empty(size), random_bits(stream, 2 * size)
+    rewards, bits = np.empty(size), random_bits(rng, 2 * size)
     for i in range(size):
         pair = counts.tried[below(bits[2 * i], counts.used[1])]
         visit = int(bits[2 * i + 1] * 2.0**-32 * counts.visits[pair])

@@ -3,7 +3,7 @@
 from agent_service.core.step import Numbers, Step
 from agent_service.linear.algorithm import Algorithm
 from agent_service.linear.features import Tiles
-from agent_service.linear.linear_q import Values
+from agent_service.linear.linear_q import LinearQ
 
 _GAP = 0.9
 
@@ -19,7 +19,7 @@ class QLearning(Algorithm):
         return widen_gap(self.values, step, step.backup(self.values.of(step.after).best()))
 
 
-def widen_gap(values: Values, step: Step, targets: Numbers) -> Numbers:
+def widen_gap(values: LinearQ, step: Step, targets: Numbers) -> Numbers:
     """Advantage learning (Baird, 1999): on tiles, a target loses 0.9 * (max Q(s, .) - Q(s, a)).
 
     The best action keeps its value, and its lead grows tenfold. Otherwise the tiles' own errors

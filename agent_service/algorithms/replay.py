@@ -7,12 +7,12 @@ from agent_service.core.schedules import boldness
 from agent_service.core.step import RECORDED, States, Step
 from agent_service.linear.algorithm import Algorithm
 from agent_service.linear.features.base import feature, width
-from agent_service.linear.replay_buffer import BROKEN, FINAL, Experience, Rows
+from agent_service.linear.replay_buffer import BROKEN, FINAL, ReplayBuffer, Rows
 from agent_service.linear.td_update import fill_values
 from agent_service.runs.checkpoints import Arrays
 from stepwire.core.arrays import Array, Flags, Floats
 from stepwire.numerics.compiled import inlined, kernel
-from stepwire.numerics.randomness import Stream, random_bits, uniform
+from stepwire.numerics.randomness import RngState, random_bits, uniform
 
 _STRETCH = 32  # steps replayed in a row
 _GAP = 0.5  # the advantage-learning term
@@ -30,7 +30,7 @@ class Replay(Algorithm):
     plans = True
 
     def __post_init__(self) -> None:
-        self.experience: dict[int, Experience] = {}
+        self.experience: dict[int, ReplayBuffer] = {}
         self._owed = 0
 
     def update(self, step: Step) -> float:
@@ -82,31 +82,31 @@ class Replay(Algorithm):
             self.experience[session] = self._room(like, session)
             self.experience[session].restore(stored, self.values.features)
 
-    def _room(self, like: States, session: int) -> Experience:
+    def _room(self, like: States, session: int) -> ReplayBuffer:
         steps = _RECORDED if session < 0 else self.settings.steps // self.settings.sessions
-        return Experience(like, self.problem.actions.dtype, self.values.features, steps)
+        return ReplayBuffer(like, self.problem.actions.dtype, self.values.features, steps)
 
-    def _to_replay(self, session: int) -> Experience:
+    def _to_replay(self, session: int) -> ReplayBuffer:
         """A session's own steps or, as often as they outnumber those, the recorded ones."""
         own = self.experience[session]
         if session < 0 or not (recorded := self.experience.get(RECORDED)):
             return own
         share = recorded.written / (recorded.written + own.written * own.copies)
-        return recorded if random_bits(self.stream, 1)[0] < share * 2**32 else own
+        return recorded if random_bits(self.rng, 1)[0] < share * 2**32 else own
 
-    def _replay(self, kept: Experience, stretches: int) -> None:
+    def _replay(self, kept: ReplayBuffer, stretches: int) -> None:
         values = self.values
         usual = boldness(self.settings.steps) * (0.2 - 0.18 * self.progress)
         alpha = values.alpha.now() if values.alpha else usual / values.features.energy
         rule = alpha, self.problem.discount, self.settings.lambda_
         ring = kept.rows, kept.masks, kept.span, kept.written
-        self.planned += _replay(values.weights, *ring, *rule, stretches, self.stream)
+        self.planned += _replay(values.weights, *ring, *rule, stretches, self.rng)
 
 
 @kernel
 def _replay(
     weights: Floats, rows: Rows, masks: Flags | None, span: int, written: int,
-    alpha: float, discount: float, decay: float, stretches: int, stream: Stream,
+    alpha: float, discount: float, decay: float, stretches: int, rng: RngState,
 ) -> int:  # fmt: skip
     """Gives the number of updates. Stretches may overhang either end of the ring, so that every
     step is replayed as often.
@@ -115,8 +115,8 @@ def _replay(
     oldest, q = max(written - span, 0), np.empty((1, weights.shape[1]))
     updates = 0
     for _ in range(stretches):
-        base = int(uniform(stream) * (len(rewards) // span)) * span
-        end = oldest + 1 + int(uniform(stream) * (written - oldest + _STRETCH - 1))
+        base = int(uniform(rng) * (len(rewards) // span)) * span
+        end = oldest + 1 + int(uniform(rng) * (written - oldest + _STRETCH - 1))
         best_next = future = np.nan  # the newest row has no successor yet
         for time in range(min(end, written - 1), max(end - _STRETCH, oldest) - 1, -1):
             row = base + time % span

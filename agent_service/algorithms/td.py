@@ -32,7 +32,7 @@ class TemporalDifference(Algorithm):
         if self._gaps.any() and (gaps := self._gaps.take(rows)).any():
             state = self._names.states[rows[gaps.argmax()]]
             raise InvalidInputError(f"{self.settings.policy} has no row for state {state}")
-        return sample(among_allowed(ActionValues(self.chances, rows), states.masks), self.stream)
+        return sample(among_allowed(ActionValues(self.chances, rows), states.masks), self.rng)
 
     def update(self, step: Step) -> float:
         next_values = self.values.of(States(step.after.observations)).best()

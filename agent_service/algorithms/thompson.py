@@ -9,4 +9,4 @@ class ThompsonSampling(Bayesian):
     """Draws each action's value from its belief, and takes the best draw."""
 
     def deviations(self, shape: tuple[int, ...]) -> Array:
-        return normals(self.stream, *shape[::-1]).T
+        return normals(self.rng, *shape[::-1]).T

@@ -16,12 +16,13 @@ from agent_service.cli.flags import AgentFlag, Env, OutDir, RunDir, WhereFlags, 
 from agent_service.cli.progress import Display
 from agent_service.cli.remote import Remote
 from agent_service.config.settings import COMMON, Goal, Settings
-from agent_service.runs import export
+from agent_service.runs.export import export_run, export_solution
 from agent_service.runs.run import Run
 from agent_service.viz import report
 from agent_service.viz.score_report import score_lines
+from stepwire.cli.flags import AtFlag, JsonFlag, SetFlag
 from stepwire.core.arrays import Floats
-from stepwire.core.options import AtFlag, JsonFlag, SetFlag, parse_options
+from stepwire.core.options import parse_options
 from stepwire.core.unserved import LIVE
 from stepwire.errors import InvalidInputError
 
@@ -123,7 +124,7 @@ def solve(
     """
     solution = api.solve(env, parse_options(options), policy=policy, at=at, **given(goal))
     if out:
-        export.export_solution(solution, out)
+        export_solution(solution, out)
     if not as_json:
         return _print(report.solution_lines(solution))
     problem = solution.problem
@@ -152,7 +153,7 @@ def export(run_dir: RunDir, /, *, out: OutDir = None) -> None:
     Args:
         out: Where to write them. Default: the run's folder.
     """
-    _print(map(str, export.export_run(api.load_run(run_dir), out or run_dir)))
+    _print(map(str, export_run(api.load_run(run_dir), out or run_dir)))
 
 
 def _finite(numbers: Floats) -> Any:
@@ -167,7 +168,7 @@ def _backend(agent: str | None) -> Any:
 def _learn(work: Callable[..., Run], as_json: bool, tracing: bool = False) -> None:
     aside = redirect_stdout(sys.stderr) if as_json else nullcontext()
     with aside, Display(bar=not tracing) as display:
-        run = work(watchers=[display])
+        run = work(callbacks=[display])
     facts = {
         "run": str(run.path),
         "steps": run.steps,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 from pydantic import Field
 
-from stepwire.client.service import PATIENCE_SECONDS
+from stepwire.client.service import RECONNECT_SECONDS
 from stepwire.client.session import TIMEOUT_SECONDS
 from stepwire.core.validation import Fields
 
@@ -33,7 +33,7 @@ class Where(Fields):
     """Listen here for devices that run `stepwire serve --dial`."""
     timeout: Annotated[float, Field(gt=0)] = TIMEOUT_SECONDS
     """Seconds to wait for any one step."""
-    patience: Annotated[float, Field(ge=0)] = PATIENCE_SECONDS
+    patience: Annotated[float, Field(ge=0)] = RECONNECT_SECONDS
     """Seconds to spend mending a cut connection."""
 
 

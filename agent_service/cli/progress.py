@@ -9,10 +9,10 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from agent_service.config.settings import Plan
+from agent_service.config.settings import ResolvedSettings
 from agent_service.core.step import Step
-from agent_service.training.trainer import Training
-from agent_service.viz.report import describe_plan, quantity
+from agent_service.training.trainer import Trainer
+from agent_service.viz.report import describe_settings, quantity
 from stepwire.core.terminal import escape_output, printable, unescaped
 
 _BAR_SECONDS, _LINE_SECONDS = 0.1, 5.0
@@ -38,18 +38,20 @@ class Display:
         self._task = self._bar.add_task("")
         self._due: float | None = None
 
-    def __call__(self, training: Training, step: Step) -> None:
-        if self._due is None or training.done() or time.monotonic() >= self._due:
-            self.show(
-                training.settings, training.curve.steps, training.seconds, training.curve.points
-            )
+    def __call__(self, trainer: Trainer, step: Step) -> None:
+        if self._due is None or trainer.done() or time.monotonic() >= self._due:
+            self.show(trainer.settings, trainer.curve.steps, trainer.seconds, trainer.curve.points)
 
     def show(
-        self, settings: Plan, steps: int, seconds: float, points: Sequence[Sequence[float]]
+        self,
+        settings: ResolvedSettings,
+        steps: int,
+        seconds: float,
+        points: Sequence[Sequence[float]],
     ) -> None:
         now = time.monotonic()
         if self._due is None:
-            self._console.print(printable(describe_plan(settings)))
+            self._console.print(printable(describe_settings(settings)))
             if not self._bar.disable:
                 self._bar.start()
                 escape_output()  # the bar has put streams of its own in place, until it stops

@@ -7,7 +7,7 @@ from typing import Any
 
 from agent_service.cli.progress import Display
 from agent_service.client import Agent, Record
-from agent_service.config.settings import Plan
+from agent_service.config.settings import ResolvedSettings
 from agent_service.runs.run import Run
 from stepwire.client.service import Options
 from stepwire.core.unserved import LIVE
@@ -29,22 +29,22 @@ class Remote:
         out: Path | None,
         start_from: Path | None,
         recorded: Sequence[Path],
-        watchers: Sequence[Display],
+        callbacks: Sequence[Display],
         **keywords: Any,
     ) -> Run:
         names: dict[str, Any] = {"name": str(out or ""), "start_from": str(start_from or "")}
         names["recorded"] = [*map(str, recorded)]
         started = self._agent.start(env, {**options}, **names, **_theirs(keywords))
-        return self._follow(started, watchers)
+        return self._follow(started, callbacks)
 
     def resume(
-        self, run: Path, *, steps: int | None, watchers: Sequence[Display], **place: Any
+        self, run: Path, *, steps: int | None, callbacks: Sequence[Display], **endpoint: Any
     ) -> Run:
-        if place:
+        if endpoint:
             raise InvalidInputError(
-                f"an agent chooses where its runs go on: leave out {min(place)}"
+                f"an agent chooses where its runs go on: leave out {min(endpoint)}"
             )
-        return self._follow(self._agent.resume(str(run), steps), watchers)
+        return self._follow(self._agent.resume(str(run), steps), callbacks)
 
     def evaluate(self, run: Path, options: Options, **keywords: Any) -> dict[str, Any]:
         return self._agent.evaluate(str(run), {**options}, **_theirs(keywords))
@@ -54,7 +54,7 @@ class Remote:
         record, name, live = started, started["name"], started["environment"] == LIVE
         try:
             for record in () if live else self._agent.watch(name):
-                plan = Plan.parse(record["settings"], "setting")
+                plan = ResolvedSettings.parse(record["settings"], "setting")
                 for display in displays:
                     display.show(plan, record["steps"], record["seconds"], record["curve"])
         except KeyboardInterrupt as interrupt:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from agent_service.client import DEFAULT_ADDRESS, Agent, Record
-from stepwire.core.options import JsonFlag
+from stepwire.cli.flags import JsonFlag
 from stepwire.errors import InvalidInputError
 
 

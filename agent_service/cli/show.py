@@ -9,8 +9,8 @@ from agent_service.runs.run import Run
 from agent_service.viz import animation, charts
 from agent_service.viz.grids import map_of
 from agent_service.viz.play import play as play_game
+from stepwire.cli.flags import AtFlag
 from stepwire.client.service import Service
-from stepwire.core.options import AtFlag
 from stepwire.core.unserved import UNSERVED
 from stepwire.errors import InvalidInputError, StepwireError
 
@@ -56,7 +56,7 @@ def _draw(run: Run, folder: Path, at: str | None, seed: int) -> Iterator[Path]:
         with Service.connect(at) as service:
             animation.save_film(animation.frames(run, service, seed), paths[0]).save(paths[1])
     except StepwireError as error:
-        hint = f"; try --at {run.place['at'][0]}" if run.place.get("at") and not at else ""
+        hint = f"; try --at {run.endpoint['at'][0]}" if run.endpoint.get("at") and not at else ""
         print(f"no animation: {error}{hint}", file=sys.stderr)
     else:
         yield from paths

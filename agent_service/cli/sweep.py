@@ -18,10 +18,11 @@ from agent_service.runs.storage import holding, replacing
 from agent_service.sources.base import open_source
 from agent_service.sweep import cluster, results
 from agent_service.sweep.trials import parse_variations, run_trial, variants
-from agent_service.training.launch import Order, check_bounded
-from stepwire.client.replicas import Place
+from agent_service.training.launch import TrainingRequest, check_bounded
+from stepwire.cli.flags import AtFlag, JsonFlag, SetFlag
+from stepwire.client.replicas import Endpoint
 from stepwire.core.files import File
-from stepwire.core.options import AtFlag, JsonFlag, SetFlag, parse_options
+from stepwire.core.options import parse_options
 from stepwire.core.unserved import LIVE
 from stepwire.errors import InvalidInputError, StepwireError
 
@@ -53,20 +54,24 @@ def sweep(
         out: The sweep's folder. Default: one under runs/ that is named after the command.
         ray: A Ray cluster with Stepwire on every node. Default: this machine.
     """
-    usual, place = given(settings), Place([at] if at else [], in_process=not at)
+    usual, endpoint = given(settings), Endpoint([at] if at else [], in_process=not at)
     first_seed = usual.pop("seed", 0)
     found = variants(parse_variations(vary), parse_options(options), usual, seeds)
-    orders = _check(env, [variant.order(first_seed, episodes) for variant in found], place)
-    plan = json.dumps([env, episodes, [*map(_fingerprint, orders)]], indent=2, sort_keys=True)
+    requests = _check(env, [variant.request(first_seed, episodes) for variant in found], endpoint)
+    plan = json.dumps([env, episodes, [*map(_fingerprint, requests)]], indent=2, sort_keys=True)
     folder = out or Path("runs", f"sweep-{_digest(plan.encode())[:10]}")
     folder.mkdir(parents=True, exist_ok=True)
     with holding(folder):
         _claim(folder, plan)
         seeded = range(first_seed, first_seed + seeds)
-        trials = [_trials(folder, number, order, seeded) for number, order in enumerate(orders, 1)]
-        left = {path: order for each in trials for path, order in each.items() if not path.exists()}
+        trials = [
+            _trials(folder, number, request, seeded) for number, request in enumerate(requests, 1)
+        ]
+        left = {
+            path: request for each in trials for path, request in each.items() if not path.exists()
+        }
         if left:
-            _run(env, left, place, ray)
+            _run(env, left, endpoint, ray)
         measure, rows = results.rank(found, [list(each) for each in trials])
         results.save(folder, env, measure, rows)
     if as_json:
@@ -75,31 +80,33 @@ def sweep(
         print(*results.lines(measure, rows), f"saved {folder}", sep="\n")
 
 
-def _trials(folder: Path, number: int, order: Order, seeds: range) -> dict[Path, Order]:
+def _trials(
+    folder: Path, number: int, request: TrainingRequest, seeds: range
+) -> dict[Path, TrainingRequest]:
     return {
         folder / f"{number:03}-seed-{seed}": replace(
-            order, settings=order.settings.model_copy(update={"seed": seed})
+            request, settings=request.settings.model_copy(update={"seed": seed})
         )
         for seed in seeds
     }
 
 
-def _check(env: str, orders: list[Order], place: Place) -> list[Order]:
+def _check(env: str, requests: list[TrainingRequest], endpoint: Endpoint) -> list[TrainingRequest]:
     """Refuse a mistake before any trial starts. The orders come back with their files read."""
     checked = []
-    with open_source(env, place) as source:
-        for order in orders:
-            options, problem = source.pose(order.options, order.settings)
+    with open_source(env, endpoint) as source:
+        for request in requests:
+            options, problem = source.pose(request.options, request.settings)
             if problem.description.exclusive or env == LIVE:
                 raise InvalidInputError(f"a sweep runs many copies at once, and there is one {env}")
-            defaults.complete(source.plan_for(options, problem, order.settings)[0], problem)
+            defaults.complete(source.plan_for(options, problem, request.settings)[0], problem)
             check_bounded(source, options, problem)
-            checked.append(replace(order, options=options))
+            checked.append(replace(request, options=options))
     return checked
 
 
-def _fingerprint(order: Order) -> dict[str, Any]:
-    values = {**order.options, **order.settings.model_dump(exclude_unset=True), **order.files}
+def _fingerprint(request: TrainingRequest) -> dict[str, Any]:
+    values = {**request.options, **request.settings.model_dump(exclude_unset=True), **request.files}
     return {key: _digest(x.content) if isinstance(x, File) else x for key, x in values.items()}
 
 
@@ -115,10 +122,12 @@ def _claim(folder: Path, plan: str) -> None:
         raise InvalidInputError(f"{folder} holds something other than this sweep")
 
 
-def _run(env: str, trials: Mapping[Path, Order], place: Place, address: str | None) -> None:
+def _run(
+    env: str, trials: Mapping[Path, TrainingRequest], endpoint: Endpoint, address: str | None
+) -> None:
     with cluster.connected(address) as ray:
         remote = ray.remote(run_trial)
-        waiting = {remote.remote(env, order, place): path for path, order in trials.items()}
+        waiting = {remote.remote(env, request, endpoint): path for path, request in trials.items()}
         try:
             while waiting:
                 (ready,), _ = ray.wait(list(waiting))

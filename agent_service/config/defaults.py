@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from agent_service.algorithms import Algorithm, find_algorithm
-from agent_service.config.settings import Plan, Settings
+from agent_service.config.settings import ResolvedSettings, Settings
 from agent_service.core.inputs import Inputs
 from agent_service.core.memory import check_bytes
 from agent_service.core.problem import Problem
@@ -29,7 +29,9 @@ def step_seconds(description: Description) -> float:
     return description.step_seconds or 1e-4
 
 
-def complete(settings: Settings, problem: Problem, services: int = 1, warm: bool = False) -> Plan:
+def complete(
+    settings: Settings, problem: Problem, services: int = 1, warm: bool = False
+) -> ResolvedSettings:
     """The same settings, with nothing left open.
 
     `services` is how many share the sessions. A `warm` run starts from another's policy.
@@ -54,7 +56,7 @@ def complete(settings: Settings, problem: Problem, services: int = 1, warm: bool
         "lambda_": _lambda(settings, problem, features, algorithm.plans),
         **_exploration(settings, features, algorithm.plans, steps, warm, problem),
     }
-    return Plan.parse(settings.model_dump() | derived, "setting")
+    return ResolvedSettings.parse(settings.model_dump() | derived, "setting")
 
 
 def is_cheap(description: Description) -> bool:

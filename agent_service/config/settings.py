@@ -99,7 +99,7 @@ Default: Q-learning, with planning or replay where steps are scarce."""
     """Print every term of each update."""
 
 
-class Plan(Settings):
+class ResolvedSettings(Settings):
     """Settings with nothing left open. A run stores these, so later defaults cannot change it."""
 
     objective: Objective

@@ -14,7 +14,7 @@ MAX_CHOICES = 1 << 16
 _COMFORTABLE = 81
 
 
-class Actions:
+class ActionGrid:
     """Every combination of each element's values.
 
     A continuous element takes `levels` evenly spaced values, both bounds included; one without

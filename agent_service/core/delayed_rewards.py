@@ -11,10 +11,10 @@ from stepwire.numerics.lookup import Lookup
 
 
 def patient(agent: Agent, window: int) -> Agent:
-    return Patient(agent, window) if window else agent
+    return DelayedRewards(agent, window) if window else agent
 
 
-class Patient:
+class DelayedRewards:
     """Passing on the early clicks alone would flatter their adverts, and passing on a pending
     decision as a 0 would wrong its advert. So the agent hears of none until all are settled.
     """

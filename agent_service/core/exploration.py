@@ -10,14 +10,14 @@ from agent_service.core.schedules import Clock, Schedule
 from stepwire.core.arrays import Flags, Floats, Integers, index_type
 from stepwire.numerics.compiled import BLOCK, inlined, kernel
 from stepwire.numerics.lookup import Lookup, row_of
-from stepwire.numerics.randomness import Bits, Stream, below, branch, random_bits
+from stepwire.numerics.randomness import Bits, RngState, below, branch, random_bits
 
 _TYPICAL_OF = 256  # rewards
 
 
 class Exploration(ABC):
-    def __init__(self, schedule: Schedule, stream: Stream) -> None:
-        self.schedule, self.stream = schedule, stream
+    def __init__(self, schedule: Schedule, rng: RngState) -> None:
+        self.schedule, self.rng = schedule, rng
 
     @abstractmethod
     def chances(self, table: Floats) -> Floats:
@@ -28,7 +28,7 @@ class Exploration(ABC):
 
     def choose(self, values: ActionValues) -> Integers:
         """One action for each copy."""
-        return sample(values.like(self.chances(values.table)), self.stream)
+        return sample(values.like(self.chances(values.table)), self.rng)
 
 
 class EpsilonGreedy(Exploration):
@@ -42,14 +42,14 @@ class EpsilonGreedy(Exploration):
         table, picks, epsilon = values.source, values.picks, self.schedule.now()
         actions = np.empty(values.copies, index_type(table.shape[1]))
         if picks is not None and is_scattered(table, len(picks)):
-            streams = self.stream, branch(self.stream)
+            rngs = self.rng, branch(self.rng)
             on_both_cores(
                 lambda k: _epsilon_choose(
-                    table, half_of(picks, k), epsilon, streams[k], half_of(actions, k)
+                    table, half_of(picks, k), epsilon, rngs[k], half_of(actions, k)
                 )
             )
         else:
-            _epsilon_choose(table, picks, epsilon, self.stream, actions)
+            _epsilon_choose(table, picks, epsilon, self.rng, actions)
         return actions
 
 
@@ -65,8 +65,8 @@ class RelativeSoftmax(Softmax):
     rewards' unit makes no difference.
     """
 
-    def __init__(self, clock: Clock, stream: Stream) -> None:
-        super().__init__(Schedule(clock, 1.0, 1.0), stream)
+    def __init__(self, clock: Clock, rng: RngState) -> None:
+        super().__init__(Schedule(clock, 1.0, 1.0), rng)
         self._sizes = np.empty(0)
 
     def observe(self, rewards: Lookup) -> None:
@@ -95,16 +95,16 @@ def among_allowed(chances: ActionValues, masks: Flags | None) -> ActionValues:
     return ActionValues(left / left.sum(axis=1, keepdims=True))
 
 
-def sample(chances: ActionValues, stream: Stream) -> Integers:
+def sample(chances: ActionValues, rng: RngState) -> Integers:
     """Draw an action for each copy from its row of probabilities."""
     actions = np.empty(chances.copies, index_type(chances.source.shape[1]))
-    _sample(chances.table.cumsum(axis=1), chances.rows, stream, actions)
+    _sample(chances.table.cumsum(axis=1), chances.rows, rng, actions)
     return actions
 
 
 @kernel
-def _sample(cumulative: Floats, rows: Integers | None, stream: Stream, actions: Integers) -> None:
-    bits, last = random_bits(stream, len(actions)), cumulative.shape[1] - 1
+def _sample(cumulative: Floats, rows: Integers | None, rng: RngState, actions: Integers) -> None:
+    bits, last = random_bits(rng, len(actions)), cumulative.shape[1] - 1
     for copy in range(len(actions)):
         row = row_of(rows, copy)
         point, action = bits[copy] * 2.0**-32 * cumulative[row, last], 0
@@ -149,19 +149,19 @@ def epsilon_chances(table: Floats, epsilon: float) -> Floats:
 
 @kernel
 def _epsilon_choose(
-    table: Floats, rows: Integers | None, epsilon: float, stream: Stream, actions: Integers
+    table: Floats, rows: Integers | None, epsilon: float, rng: RngState, actions: Integers
 ) -> None:
     threshold = np.uint64(epsilon * 2.0**32)
-    ties = random_bits(stream, min(len(table), len(actions)))
+    ties = random_bits(rng, min(len(table), len(actions)))
     if rows is None:
-        bits = random_bits(stream, len(actions))
+        bits = random_bits(rng, len(actions))
         for copy in range(len(actions)):
             floor = _ALLOWED if bits[copy] < threshold else largest(table, copy)
             actions[copy] = _any_from(table, copy, floor, ties[copy])
         return
     _choose_greedy(table, rows, ties, actions)  # shared rows have no masks
     for at in range(0, len(actions), BLOCK):
-        _stray(actions[at : at + BLOCK], table.shape[1], threshold, stream)
+        _stray(actions[at : at + BLOCK], table.shape[1], threshold, rng)
 
 
 @kernel
@@ -179,9 +179,9 @@ def _choose_greedy(table: Floats, rows: Integers, ties: Bits, actions: Integers)
 
 
 @kernel
-def _stray(actions: Integers, choices: int, threshold: np.uint64, stream: Stream) -> None:
+def _stray(actions: Integers, choices: int, threshold: np.uint64, rng: RngState) -> None:
     """One draw serves twice: below the threshold it explores, and its place there picks how."""
-    bits = random_bits(stream, len(actions))
+    bits = random_bits(rng, len(actions))
     stretch = np.uint64(choices * 2.0**32 / max(int(threshold), 1))
     for copy in range(len(actions)):
         wild = (np.uint64(bits[copy]) * stretch) >> np.uint64(32)

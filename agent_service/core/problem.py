@@ -8,7 +8,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from agent_service.config.settings import Goal, Objective
-from agent_service.core.action_grid import Actions
+from agent_service.core.action_grid import ActionGrid
 from agent_service.core.labels import Labels, count_values, every_label, labels_of
 from agent_service.core.state_tables import Names
 from stepwire.core.arrays import Batch, Flags
@@ -59,8 +59,8 @@ class Problem:
         return Layout(spaces.Tuple([self.description.observation_space, steps_left]), "observation")
 
     @cached_property
-    def actions(self) -> Actions:
-        return Actions(self.description.actions, self.action_levels, self.widest_bound)
+    def actions(self) -> ActionGrid:
+        return ActionGrid(self.description.actions, self.action_levels, self.widest_bound)
 
     def allowed(self, observations: Batch, masks: ArrayLike | None) -> Flags | None:
         """The choices that a caller's masks allow or, with none, those in the observations."""

@@ -25,7 +25,7 @@ class SessionLike(Protocol):
     def rget(self) -> Lookup: ...
 
 
-class Feed:
+class SessionEnv:
     def __init__(self, session: SessionLike, problem: Problem, seed: int, number: int = 0) -> None:
         self._session, self.problem = session, problem
         self._seed: int | None = seed

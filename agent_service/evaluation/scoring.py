@@ -14,7 +14,7 @@ from agent_service.core.action_values import ActionValues
 from agent_service.core.delayed_rewards import patient
 from agent_service.core.exploration import sample
 from agent_service.core.problem import Problem
-from agent_service.core.session_env import Feed
+from agent_service.core.session_env import SessionEnv
 from agent_service.core.step import States, Step
 from agent_service.evaluation.intervals import interval
 from agent_service.runs.run import Run
@@ -23,7 +23,7 @@ from stepwire.core.arrays import Floats, Integers
 from stepwire.core.description import Description
 from stepwire.core.process import log
 from stepwire.errors import EnvironmentFailedError
-from stepwire.numerics.randomness import new_stream
+from stepwire.numerics.randomness import new_rng
 
 Score = dict[str, Any]
 
@@ -39,7 +39,7 @@ _LOG_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class Budget:
+class ScoringBudget:
     """What scoring may cost."""
 
     episodes: int
@@ -76,32 +76,34 @@ def _usual_episodes(seconds_each: float) -> int:
     return 10 ** min(max(int(-math.log10(seconds_each)), 2), 4 + (seconds_each < 1e-6))
 
 
-def score(run: Run, session: Session, budget: Budget, seed: int) -> Score:
+def score(run: Run, session: Session, budget: ScoringBudget, seed: int) -> Score:
     """The run's score and, where random actions are cheap and safe, theirs as `random`."""
     problem, description = run.problem, session.description
-    feed = Feed(session, problem, seed)
-    totals, steps = play(run.policy, feed, budget, description.reward_window)
+    env = SessionEnv(session, problem, seed)
+    totals, steps = play(run.policy, env, budget, description.reward_window)
     found = summarise(totals, problem)
     if description.exclusive or step_seconds(description) > 1e-3:
         return found
     steps, episodes = max(steps, _ENDLESS_STEPS), min(totals.shape[1], _RANDOM_EPISODES)
     budget = replace(budget, episodes=episodes, longest=min(budget.longest, steps), steps=steps)
-    totals, _ = play(_Random(problem, seed), feed, budget, description.reward_window)
+    totals, _ = play(_Random(problem, seed), env, budget, description.reward_window)
     found["random"] = summarise(totals, problem)
     if problem.actions.count > 1 and not _beats(found, found["random"]):
         found["verdict"] = "this policy did no better than random actions"
     return found
 
 
-def play(policy: loop.Selector, feed: Feed, budget: Budget, window: int) -> tuple[Floats, int]:
+def play(
+    policy: loop.Selector, env: SessionEnv, budget: ScoringBudget, window: int
+) -> tuple[Floats, int]:
     """Each episode's `FirstEpisodes.totals`, and the steps that a copy took in all."""
     totals, steps, wasted = np.empty((4, 0)), 0, 0
     progress = _Progress(budget)
     while (wanted := budget.episodes - totals.shape[1]) > 0:
         if steps >= budget.steps and totals.size:
             break
-        wave = FirstEpisodes(policy, feed.problem.discount, budget.copies, budget.longest)
-        loop.run([feed], patient(wave, window), partial(progress.done, wave, totals.shape[1]))
+        wave = FirstEpisodes(policy, env.problem.discount, budget.copies, budget.longest)
+        loop.run([env], patient(wave, window), partial(progress.done, wave, totals.shape[1]))
         kept = np.flatnonzero(wave.valid)[:wanted]
         totals, steps = np.hstack([totals, wave.totals[:, kept]]), steps + wave.age
         if (wasted := 0 if len(kept) else wasted + 1) > 20:
@@ -172,16 +174,16 @@ def _beats(ours: Score, theirs: Score) -> bool:
 
 class _Random:
     def __init__(self, problem: Problem, seed: int) -> None:
-        self._evenly, self._stream = np.ones((1, problem.actions.count)), new_stream(seed)
+        self._evenly, self._rng = np.ones((1, problem.actions.count)), new_rng(seed)
 
     def select(self, states: States) -> Integers:
         if states.masks is not None:
-            return sample(ActionValues(states.masks.astype(float)), self._stream)
-        return sample(ActionValues(self._evenly, np.zeros(len(states), np.uint8)), self._stream)
+            return sample(ActionValues(states.masks.astype(float)), self._rng)
+        return sample(ActionValues(self._evenly, np.zeros(len(states), np.uint8)), self._rng)
 
 
 class _Progress:
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: ScoringBudget) -> None:
         self._budget, self._due = budget, time.monotonic() + _LOG_SECONDS
 
     def done(self, wave: FirstEpisodes, episodes: int) -> bool:

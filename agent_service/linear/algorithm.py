@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from agent_service.config.settings import Plan
+from agent_service.config.settings import ResolvedSettings
 from agent_service.core.exploration import Exploration
 from agent_service.core.problem import Problem
 from agent_service.core.step import Numbers, States, Step
-from agent_service.linear.linear_q import Values
+from agent_service.linear.linear_q import LinearQ
 from agent_service.runs.checkpoints import Arrays, load_all
 from stepwire.core.arrays import Array, Integers
 from stepwire.core.files import File
-from stepwire.numerics.randomness import Stream
+from stepwire.numerics.randomness import RngState
 
 _FORGETTING = 100.0  # times in a whole drift
 
@@ -22,10 +22,10 @@ _FORGETTING = 100.0  # times in a whole drift
 class Algorithm:
     """Subclass this and write `target`. It then serves tables, tiles and linear weights alike."""
 
-    values: Values
+    values: LinearQ
     exploration: Exploration
-    stream: Stream
-    settings: Plan
+    rng: RngState
+    settings: ResolvedSettings
     problem: Problem
     files: Mapping[str, File]
     """The files that settings name, by setting."""

@@ -19,7 +19,7 @@ class DivergedError(StepwireError):
     """The values grew past anything that the rewards could add up to."""
 
 
-class Guard:
+class DivergenceMonitor:
     def __init__(self, learner: Learner, problem: Problem, episodes: int = 0) -> None:
         """`episodes` counts those that the run ended before it was resumed."""
         self._learner = learner

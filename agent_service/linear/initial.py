@@ -5,18 +5,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from agent_service.config.settings import Plan, initial_number
+from agent_service.config.settings import ResolvedSettings, initial_number
 from agent_service.core import seeds
 from agent_service.core.problem import Problem
 from agent_service.core.state_tables import read_action_values
 from agent_service.linear.features import Table
-from agent_service.linear.linear_q import Values
+from agent_service.linear.linear_q import LinearQ
 from stepwire.core.files import File
 from stepwire.errors import InvalidInputError
 
 
 def set_initial_values(
-    values: Values, settings: Plan, problem: Problem, files: Mapping[str, File]
+    values: LinearQ, settings: ResolvedSettings, problem: Problem, files: Mapping[str, File]
 ) -> None:
     """The weights must be all zero."""
     weights, initial = values.weights, settings.initial

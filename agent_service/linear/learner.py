@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from agent_service.algorithms import find_algorithm
-from agent_service.config.settings import Plan
+from agent_service.config.settings import ResolvedSettings
 from agent_service.core import seeds
 from agent_service.core.exploration import EpsilonGreedy, Exploration, RelativeSoftmax, Softmax
 from agent_service.core.problem import Problem
@@ -14,15 +14,15 @@ from agent_service.core.schedules import Clock, Schedule
 from agent_service.core.step import States, Step
 from agent_service.linear.features import make_features
 from agent_service.linear.initial import set_initial_values
-from agent_service.linear.linear_q import Values
+from agent_service.linear.linear_q import LinearQ
 from agent_service.linear.policy import Policy
-from agent_service.linear.tracing import TracedValues
+from agent_service.linear.tracing import TracedQ
 from agent_service.runs.checkpoints import Arrays, load_all
 from stepwire.core.arrays import Array, Integers
 from stepwire.core.files import File
 from stepwire.core.outcome import TERMINATED
 from stepwire.numerics.lookup import Lookup
-from stepwire.numerics.randomness import Stream, new_stream
+from stepwire.numerics.randomness import RngState, new_rng
 
 _WARM_HISTORY = 150.0  # which gives a first adaptive step size of 0.05
 
@@ -30,7 +30,9 @@ _WARM_HISTORY = 150.0  # which gives a first adaptive step size of 0.05
 class Learner:
     """Whoever runs the learner moves its `clock`."""
 
-    def __init__(self, problem: Problem, settings: Plan, files: Mapping[str, File] = {}) -> None:
+    def __init__(
+        self, problem: Problem, settings: ResolvedSettings, files: Mapping[str, File] = {}
+    ) -> None:
         self._problem, self._settings, self._files = problem, settings, files
         self.clock = Clock()
         self.gain = 0.0
@@ -38,14 +40,14 @@ class Learner:
         actions = problem.actions.count
         self.features = make_features(problem.observations, actions, settings)
         alpha = self._schedule("alpha") if settings.alpha else None
-        self.values = Values(self.features, actions, alpha)
+        self.values = LinearQ(self.features, actions, alpha)
         kind = find_algorithm(settings.algorithm)
         if settings.trace:
-            self.values = TracedValues(self.features, actions, alpha, problem, kind.bootstrap)
+            self.values = TracedQ(self.features, actions, alpha, problem, kind.bootstrap)
         set_initial_values(self.values, settings, problem, files)
-        stream = new_stream(seeds.exploring(settings.seed))
-        exploration = self._exploration(stream)
-        self.algorithm = kind(self.values, exploration, stream, settings, problem, files)
+        rng = new_rng(seeds.exploring(settings.seed))
+        exploration = self._exploration(rng)
+        self.algorithm = kind(self.values, exploration, rng, settings, problem, files)
         # Features may change while there is still time to learn again what that loses.
         self._settled_at = 0.55 if kind.plans else 0.2
 
@@ -92,8 +94,8 @@ class Learner:
         self.algorithm.restore(arrays)
 
     def _own(self) -> dict[str, Array]:
-        values, stream = self.values, self.algorithm.stream
-        return {"weights": values.weights, "history": values.history, "stream": stream}
+        values, rng = self.values, self.algorithm.rng
+        return {"weights": values.weights, "history": values.history, "stream": rng}
 
     def _update_differential(self, step: Step) -> None:
         """Differential learning (Wan, Naik and Sutton, 2021): rewards count against the gain.
@@ -109,13 +111,13 @@ class Learner:
         step.following.promised = following.promised
         self.gain += min(0.05, 0.002 * step.copies) * error
 
-    def _exploration(self, stream: Stream) -> Exploration:
+    def _exploration(self, rng: RngState) -> Exploration:
         settings = self._settings
         if settings.exploration != "softmax":
-            return EpsilonGreedy(self._schedule("epsilon"), stream)
+            return EpsilonGreedy(self._schedule("epsilon"), rng)
         if settings.temperature:
-            return Softmax(self._schedule("temperature"), stream)
-        return RelativeSoftmax(self.clock, stream)
+            return Softmax(self._schedule("temperature"), rng)
+        return RelativeSoftmax(self.clock, rng)
 
     def _schedule(self, name: str) -> Schedule:
         first, last = getattr(self._settings, name), getattr(self._settings, f"final_{name}")

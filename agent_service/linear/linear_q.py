@@ -34,7 +34,7 @@ class Eligible(NamedTuple):
     fade: float
 
 
-class Values:
+class LinearQ:
     """Q(s, a) is the sum of the state's features times the action's weights."""
 
     def __init__(self, features: Features, actions: int, alpha: Schedule | None = None) -> None:

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from agent_service.config.settings import Plan
+from agent_service.config.settings import ResolvedSettings
 from agent_service.core.action_values import ActionValues
 from agent_service.core.exploration import among_allowed, sample, softmax
 from agent_service.core.problem import Problem
 from agent_service.core.step import States
 from agent_service.linear.features import Table, make_features
-from agent_service.linear.linear_q import Values
+from agent_service.linear.linear_q import LinearQ
 from agent_service.runs.checkpoints import load_all
 from stepwire.core.arrays import Array, Floats, Integers
-from stepwire.numerics.randomness import new_stream
+from stepwire.numerics.randomness import new_rng
 
 
 class Policy:
@@ -23,17 +23,19 @@ class Policy:
     A `td` run's policy is the one that it was given.
     """
 
-    def __init__(self, problem: Problem, settings: Plan, arrays: Mapping[str, Array]) -> None:
+    def __init__(
+        self, problem: Problem, settings: ResolvedSettings, arrays: Mapping[str, Array]
+    ) -> None:
         """Raises ValueError or KeyError if the arrays do not fit the problem and settings."""
         self.problem, actions = problem, problem.actions.count
         self.features = make_features(problem.observations, actions, settings)
         given = "chances" in arrays
-        self.values = Values(self.features, 1 if given else actions)
+        self.values = LinearQ(self.features, 1 if given else actions)
         self.chances = np.zeros((self.features.size, actions)) if given else None
         load_all(self.arrays(), arrays)
         self.features.loaded()
         self.temperature = settings.policy_temperature or 0.0
-        self._stream = new_stream(settings.seed)
+        self._rng = new_rng(settings.seed)
 
     @property
     def weights(self) -> Floats:
@@ -67,7 +69,7 @@ class Policy:
     def select(self, states: States) -> Integers:
         if self.is_greedy:
             return self.action_values(states).greedy()
-        return sample(self.probabilities(states), self._stream)
+        return sample(self.probabilities(states), self._rng)
 
     def probabilities(self, states: States) -> ActionValues:
         """The chance that each action is taken."""

@@ -24,7 +24,7 @@ class Rows(NamedTuple):
     sequels: Integers
 
 
-class Experience:
+class ReplayBuffer:
     def __init__(
         self, states: States, actions: np.dtype[Any], features: Features, steps: int
     ) -> None:

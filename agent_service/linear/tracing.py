@@ -8,12 +8,12 @@ from agent_service.core.problem import Problem
 from agent_service.core.schedules import Schedule
 from agent_service.core.step import Numbers, States, Step
 from agent_service.linear.features import Features, Table
-from agent_service.linear.linear_q import Values
+from agent_service.linear.linear_q import LinearQ
 from stepwire.core.arrays import Floats
 from stepwire.core.terminal import printable
 
 
-class TracedValues(Values):
+class TracedQ(LinearQ):
     """Reads each term off the update itself, so that it holds for any algorithm.
 
     `bootstrap` names the value that the algorithm discounts, in target = r + gamma * value.
@@ -55,7 +55,7 @@ class TracedValues(Values):
         if self.alpha:
             return np.full(len(old), self.alpha.now())
         twin, error = self.twin(), 1 + np.abs(old).max()
-        Values.move(twin, step, old + error)
+        LinearQ.move(twin, step, old + error)
         return (twin.taken(step) - old) / error
 
     def _next_state(self, step: Step, copy: int) -> str:

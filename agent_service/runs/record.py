@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from agent_service.config.settings import Objective, Plan, file_settings
+from agent_service.config.settings import Objective, ResolvedSettings, file_settings
 from agent_service.viz.score_report import score_lines
 
 Count = Annotated[int, Field(ge=0, lt=1 << 63)]
@@ -15,7 +15,7 @@ class _Strict(BaseModel):
     model_config = ConfigDict(strict=True, defer_build=True)
 
 
-class _Place(_Strict, extra="forbid"):
+class _Endpoint(_Strict, extra="forbid"):
     at: list[str] = []
     in_process: bool = False
     image: str | None = None
@@ -47,8 +47,8 @@ class _Score(_Strict, extra="allow"):
 class _Record(_Strict):
     environment: str
     options: dict[str, Any]
-    place: _Place
-    settings: Plan
+    place: _Endpoint
+    settings: ResolvedSettings
     option_files: dict[str, str]
     setting_files: dict[str, str]
     created: str
@@ -63,7 +63,7 @@ class _Record(_Strict):
     @field_validator("settings", mode="before")
     @classmethod
     def _known_settings(cls, values: Any) -> Any:
-        return Plan.parse(values, "setting") if isinstance(values, dict) else values
+        return ResolvedSettings.parse(values, "setting") if isinstance(values, dict) else values
 
 
 def check_record(record: dict[str, Any]) -> None:

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from google.protobuf import json_format
 
-from agent_service.config.settings import Plan
+from agent_service.config.settings import ResolvedSettings
 from agent_service.core.problem import Problem
 from agent_service.linear.policy import Policy
 from agent_service.runs import checkpoints
@@ -31,7 +31,7 @@ from stepwire.wire.descriptions import decode_description, encode_description
 
 FORMAT = 2
 _PLAIN = (
-    "environment", "place", "created", "status", "error", "steps", "episodes", "seconds",
+    "environment", "created", "status", "error", "steps", "episodes", "seconds",
     "scoring_episodes", "score",
 )  # fmt: skip
 
@@ -41,10 +41,10 @@ class Run:
     path: Path
     environment: str
     options: dict[str, Any]
-    settings: Plan
+    settings: ResolvedSettings
     description: Description
-    place: dict[str, Any] = field(default_factory=dict)
-    """Where the environment was: the fields of `Place` that were given."""
+    endpoint: dict[str, Any] = field(default_factory=dict)
+    """Where the environment was: the fields of `Endpoint` that were given."""
     files: dict[str, File] = field(default_factory=dict)
     """The files that settings name, by setting."""
     scoring_episodes: int | None = None
@@ -94,14 +94,17 @@ class Run:
             return cls(
                 path,
                 options=record["options"] | options,
-                settings=Plan.parse(record["settings"], "setting"),
+                settings=ResolvedSettings.parse(record["settings"], "setting"),
                 description=description,
+                endpoint=record["place"],
                 files=files,
                 **{key: record[key] for key in _PLAIN},
             )
 
     def set_budget(self, steps: int) -> None:
-        self.settings = Plan.parse(self.settings.model_dump() | {"steps": steps}, "setting")
+        self.settings = ResolvedSettings.parse(
+            self.settings.model_dump() | {"steps": steps}, "setting"
+        )
 
     def create(self) -> None:
         """Write the parts that never change, and then the record."""
@@ -119,6 +122,7 @@ class Run:
         inputs = self._inputs()
         record = {
             "format": FORMAT,
+            "place": self.endpoint,
             **{key: getattr(self, key) for key in _PLAIN},
             "options": {k: value for k, value in self.options.items() if k not in inputs["option"]},
             "settings": self.settings.model_dump(),

@@ -14,12 +14,12 @@ from agent_service.runs.run import Run
 from agent_service.runs.storage import stamp
 from agent_service.server.store import Store
 from agent_service.sources.live import options as live
-from agent_service.sources.live.decision_log import Ledger
+from agent_service.sources.live.decision_log import DecisionLog
 from stepwire.core.arrays import Batch, Flags, Floats, Integers
 from stepwire.core.process import log
 from stepwire.core.unserved import LIVE
 from stepwire.errors import InvalidInputError, NotReadyError, StepwireError
-from stepwire.numerics.randomness import new_stream, random_bits
+from stepwire.numerics.randomness import new_rng, random_bits
 
 _LARGEST = 1e15  # one absurd number would spoil a live run for good
 
@@ -37,12 +37,12 @@ class Actor:
         self._record = store.path(name) / "run.json"
         self._version = stamp(self._record)
         self.run = run = store.open_with_policy(name)
-        self._policy, self._stream = run.policy, new_stream(None)
+        self._policy, self._rng = run.policy, new_rng(None)
         self._lock, self._next_id = threading.Lock(), 0
-        self._live = self._ledger = None
+        self._live = self._decision_log = None
         if run.environment == LIVE:
             self._live = live.Options.parse(run.options, "live option")
-            self._ledger = Ledger(run.path, run.description, self._live.window)
+            self._decision_log = DecisionLog(run.path, run.description, self._live.window)
 
     def refresh(self) -> None:
         """Take up a newer checkpoint. If it cannot be read, the one in hand goes on serving."""
@@ -76,29 +76,29 @@ class Actor:
             if learning:
                 at_random = evenly(policy.action_values(states).table > -np.inf)
                 chances = chances.like(_mixed(chances.table, at_random, live.LEAST_EXPLORING))
-            actions = sample(chances, self._stream)
+            actions = sample(chances, self._rng)
         return Choices(problem.actions.batch(actions), chances.at(actions), first, None)
 
     def _act_live(self, states: States, options: live.Options) -> Choices:
         """Ties are shared out, so that a run that knows nothing yet tries every action alike."""
-        assert self._ledger
+        assert self._decision_log
         values, held = self._policy.action_values(states), options.baseline
         chances = values.like(epsilon_chances(values.table, options.explore / (1 - held)))
         with self._lock:
-            actions = sample(chances, self._stream)
-            baseline = random_bits(self._stream, len(actions)) < held * 2**32
+            actions = sample(chances, self._rng)
+            baseline = random_bits(self._rng, len(actions)) < held * 2**32
             if held:
                 others = self._baseline(values)
-                actions = np.where(baseline, sample(others, self._stream), actions)
+                actions = np.where(baseline, sample(others, self._rng), actions)
                 chances = chances.like(_mixed(chances.table, others.table, held))
         probabilities = chances.at(actions)
-        first = self._ledger.record(
+        first = self._decision_log.record(
             states.observations[0], actions, probabilities, baseline, states.masks
         )
         return Choices([actions], probabilities, first, baseline if held else None)
 
     def reward(self, decisions: Integers, rewards: Floats) -> Counter[str]:
-        if not (self._ledger and self._live):
+        if not (self._decision_log and self._live):
             raise NotReadyError(f"{self.run.path.name} is not a live run, so it takes no rewards")
         if len(decisions) != len(rewards):
             raise InvalidInputError(f"{len(decisions)} decisions came with {len(rewards)} rewards")
@@ -106,7 +106,7 @@ class Actor:
             raise InvalidInputError("a reward must be 0 or 1, unless the run has clicks=false")
         if not (np.abs(rewards) <= _LARGEST).all():
             raise InvalidInputError(f"a reward is NaN, or beyond {_LARGEST:g}")
-        return self._ledger.reward(decisions, rewards)
+        return self._decision_log.reward(decisions, rewards)
 
     def _baseline(self, values: ActionValues) -> ActionValues:
         assert self._live

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from stepwire.client.replicas import Place, Replicas
+from stepwire.client.replicas import Endpoint, Replicas
 from stepwire.client.service import Service
 from stepwire.core.unserved import LIVE, LOG
 from stepwire.errors import InvalidInputError, NotFoundError, StepwireError, unknown
@@ -19,12 +19,12 @@ class Directory:
         self.addresses, self._patience = list(addresses), patience
         self._resources, self._lock = ExitStack(), threading.Lock()
         self._replicas = {
-            address: self._resources.enter_context(Replicas(Place([address] if address else [])))
+            address: self._resources.enter_context(Replicas(Endpoint([address] if address else [])))
             for address in self.addresses or [""]
         }
 
-    def place(self, addresses: Sequence[str]) -> dict[str, Any]:
-        """The fields of a `Place`. The agent dials no address that its owner did not give it."""
+    def endpoint(self, addresses: Sequence[str]) -> dict[str, Any]:
+        """The fields of a `Endpoint`. The agent dials no address that its owner did not give it."""
         for address in set(addresses) - set(self.addresses):
             raise InvalidInputError(unknown("environment service", address, self.addresses))
         return {"at": list(addresses), "patience": self._patience, "reads_files": False}
@@ -34,8 +34,8 @@ class Directory:
         if environment == LOG:
             raise InvalidInputError(f"{LOG} reads your own file, so train it without an agent")
         if environment == LIVE or wanted or not self.addresses:
-            return self.place(wanted)
-        return self.place([address for address, _ in self.offering(environment)])
+            return self.endpoint(wanted)
+        return self.endpoint([address for address, _ in self.offering(environment)])
 
     def offering(self, environment: str) -> list[tuple[str, Service]]:
         found, errors = [], []
@@ -53,7 +53,7 @@ class Directory:
         return self.offering(environment)[0][1]
 
     def replicas_at(self, address: str) -> list[Service]:
-        self.place([address])
+        self.endpoint([address])
         with self._lock:
             return list(self._replicas[address].present().values())
 

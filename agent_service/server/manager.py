@@ -18,7 +18,7 @@ from agent_service.server.scheduler import WANTED, Scheduler
 from agent_service.server.store import Record, Store
 from agent_service.sources.base import open_source
 from agent_service.training import launch
-from stepwire.client.replicas import Place
+from stepwire.client.replicas import Endpoint
 from stepwire.client.service import Options
 from stepwire.core.files import File
 from stepwire.core.process import log
@@ -57,8 +57,8 @@ class Manager:
     ) -> Record:
         self.scheduler.check_room()
         out = self.store.place_for(name) if name else None
-        place = self.directory.find(environment, at)
-        order = launch.Order(
+        endpoint = self.directory.find(environment, at)
+        request = launch.TrainingRequest(
             options,
             *_safe_settings(settings),
             _check_episodes(episodes),
@@ -67,10 +67,10 @@ class Manager:
         )
         if out and (out / "run.json").exists():
             raise InvalidInputError(f"there is a run named {name} already")
-        with open_source(environment, Place(**place)) as source:
-            run = launch.prepare(order, source, out, self.store.folder, solving=False)
+        with open_source(environment, Endpoint(**endpoint)) as source:
+            run = launch.prepare(request, source, out, self.store.folder, solving=False)
         try:
-            self.scheduler.submit(run.path, place, environment == LIVE)
+            self.scheduler.submit(run.path, endpoint, environment == LIVE)
         except StorageError:
             run.discard()
             raise
@@ -117,10 +117,10 @@ class Manager:
                 run.set_budget(steps)
             if run.is_complete:
                 raise NotReadyError(f"{name} has taken its {run.steps:,} steps; give it more")
-            place = self.directory.find(run.environment, self._still_allowed(run.place))
+            endpoint = self.directory.find(run.environment, self._still_allowed(run.endpoint))
             run.error = ""
             run.save_record()
-        self.scheduler.submit(run.path, place, run.environment == LIVE)
+        self.scheduler.submit(run.path, endpoint, run.environment == LIVE)
         return self.record(name)
 
     def resume_wanted(self) -> None:
@@ -131,8 +131,8 @@ class Manager:
                     run = self.store.open(record["name"])
                     if run.description.device:
                         raise NotReadyError("it drives a real device, so resume it yourself")
-                    place = self.directory.place(json.loads(marker.read_bytes())["at"])
-                    self.scheduler.submit(run.path, place, run.environment == LIVE)
+                    endpoint = self.directory.endpoint(json.loads(marker.read_bytes())["at"])
+                    self.scheduler.submit(run.path, endpoint, run.environment == LIVE)
                 except (StepwireError, ValueError) as error:
                     log.warning("%s is not resumed: %s", record["name"], error)
 
@@ -147,9 +147,9 @@ class Manager:
     ) -> dict[str, Any]:
         run = self.store.open_with_policy(name)
         environment = environment or run.environment
-        place = self.directory.find(environment, at)
+        endpoint = self.directory.find(environment, at)
         how = {"env": environment, "episodes": _check_episodes(episodes), "seed": seed}
-        return evaluator.evaluate(run=str(run.path), options=options, **how, **place)
+        return evaluator.evaluate(run=str(run.path), options=options, **how, **endpoint)
 
     def delete(self, name: str) -> None:
         if self.scheduler.status(name):
@@ -174,8 +174,10 @@ class Manager:
         self.directory.close()
         self._resources.close()
 
-    def _still_allowed(self, place: Mapping[str, Any]) -> list[str]:
-        return [address for address in place.get("at", ()) if address in self.directory.addresses]
+    def _still_allowed(self, endpoint: Mapping[str, Any]) -> list[str]:
+        return [
+            address for address in endpoint.get("at", ()) if address in self.directory.addresses
+        ]
 
     def _refresh_actors(self) -> None:
         while not self._closed.wait(_REFRESH_SECONDS):

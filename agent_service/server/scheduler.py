@@ -24,7 +24,7 @@ _SAVE_SECONDS = 8.0  # within the ten that Docker allows
 @dataclass
 class _Job:
     path: Path
-    place: dict[str, Any]
+    endpoint: dict[str, Any]
     live: bool
     worker: subprocess.Popen[bytes] | None = None
     stopping: bool = False
@@ -48,13 +48,13 @@ class Scheduler:
         if len(self._jobs) >= MAX_QUEUED:
             raise LimitError(f"{MAX_QUEUED:,} runs are queued already")
 
-    def submit(self, path: Path, place: dict[str, Any], live: bool) -> None:
+    def submit(self, path: Path, endpoint: dict[str, Any], live: bool) -> None:
         with self._lock:
             if path.name in self._jobs:
                 raise NotReadyError(f"{path.name} is going already")
             with replacing(path / WANTED) as partial:
-                partial.write_text(json.dumps({"at": place["at"]}))
-            self._jobs[path.name] = _Job(path, place, live)
+                partial.write_text(json.dumps({"at": endpoint["at"]}))
+            self._jobs[path.name] = _Job(path, endpoint, live)
             self._fill()
 
     def stop(self, name: str) -> None:
@@ -80,7 +80,7 @@ class Scheduler:
             if not job.worker and going < self._room[job.live]:
                 module = "agent_service.server.worker"
                 job.worker = subprocess.Popen(
-                    [sys.executable, "-P", "-m", module, job.path, json.dumps(job.place)],
+                    [sys.executable, "-P", "-m", module, job.path, json.dumps(job.endpoint)],
                     stdin=subprocess.PIPE,
                     start_new_session=True,  # Ctrl-C is for the agent
                 )

@@ -1,6 +1,6 @@
 """Carries out one of an agent's runs, in a process of its own, so that it can harm no other.
 
-It takes the run's folder and a `Place` as JSON. It saves and stops when its standard input closes.
+It takes the run's folder and a `Endpoint` as JSON. It saves and stops when its standard input closes.
 """
 
 import json
@@ -16,7 +16,7 @@ from agent_service.runs.storage import holding
 from agent_service.sources.base import open_source
 from agent_service.training import launch
 from agent_service.viz import report
-from stepwire.client.replicas import Place
+from stepwire.client.replicas import Endpoint
 from stepwire.core import process, terminal
 from stepwire.core.process import log
 from stepwire.errors import StepwireError, UnreachableError, out_of_memory
@@ -27,9 +27,9 @@ def stop_with_the_agent() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _work(run: Run, place: Place) -> None:
-    give_up = time.monotonic() + place.patience
-    with open_source(run.environment, place) as source:
+def _work(run: Run, endpoint: Endpoint) -> None:
+    give_up = time.monotonic() + endpoint.patience
+    with open_source(run.environment, endpoint) as source:
         while True:
             try:
                 options, problem = source.pose(run.options, run.settings)
@@ -42,7 +42,7 @@ def _work(run: Run, place: Place) -> None:
                 time.sleep(0.5)  # the environment service may be starting too
 
 
-def main(folder: Path, place: Place) -> None:
+def main(folder: Path, endpoint: Endpoint) -> None:
     os.nice(5)  # Act and the page come first
     terminal.escape_output()
     process.run_as_service()
@@ -51,7 +51,7 @@ def main(folder: Path, place: Place) -> None:
         run = Run.open(folder)
         run.status = "queued"
         try:
-            _work(run, place)
+            _work(run, endpoint)
         except (StepwireError, OSError, MemoryError) as error:
             cause = out_of_memory(error) if isinstance(error, MemoryError) else str(error)
             run.status, run.error = "failed", cause
@@ -64,6 +64,6 @@ def main(folder: Path, place: Place) -> None:
 
 if __name__ == "__main__":
     try:
-        main(Path(sys.argv[1]), Place(**json.loads(sys.argv[2])))
+        main(Path(sys.argv[1]), Endpoint(**json.loads(sys.argv[2])))
     except KeyboardInterrupt:
         sys.exit(130)

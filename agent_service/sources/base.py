@@ -9,16 +9,16 @@ from agent_service.config.settings import Goal, Settings
 from agent_service.core.problem import Problem
 from agent_service.runs.run import Run
 from agent_service.training.rollout_workers import Opener
-from stepwire.client.replicas import Place
+from stepwire.client.replicas import Endpoint
 from stepwire.client.service import Options
 from stepwire.core.unserved import UNSERVED
 
-_SERVED = "agent_service.sources.remote:ServedSource"
+_SERVED = "agent_service.sources.remote:RemoteSource"
 
 
 class Source(ABC):
-    def __init__(self, name: str, place: Place) -> None:
-        self.name, self.place = name, place
+    def __init__(self, name: str, endpoint: Endpoint) -> None:
+        self.name, self.endpoint = name, endpoint
 
     @abstractmethod
     def pose(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
@@ -44,6 +44,6 @@ class Source(ABC):
         pass
 
 
-def open_source(name: str, place: Place) -> closing[Source]:
+def open_source(name: str, endpoint: Endpoint) -> closing[Source]:
     kind = resolve_name(UNSERVED[name].source if name in UNSERVED else _SERVED)
-    return closing(kind(name, place))
+    return closing(kind(name, endpoint))

@@ -109,10 +109,10 @@ def as_message(outcome: Outcome) -> pb.Outcome:
 def read(run: Path) -> Iterator[pb.Outcome]:
     """Every session's outcomes, in turn. One that a crash cut short is left out."""
     for path in sorted((run / FOLDER).glob("*.outcomes")):
-        stream = io.BytesIO(content := path.read_bytes())
+        rng = io.BytesIO(content := path.read_bytes())
         try:
-            while message := proto.parse_length_prefixed(pb.Outcome, stream):
+            while message := proto.parse_length_prefixed(pb.Outcome, rng):
                 yield message
         except Exception:
-            if stream.tell() < len(content):
+            if rng.tell() < len(content):
                 raise

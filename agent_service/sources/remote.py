@@ -10,7 +10,7 @@ from agent_service.config.defaults import has_readings, is_cheap
 from agent_service.config.settings import Goal, Settings
 from agent_service.core import seeds
 from agent_service.core.problem import Problem, check_same_spaces
-from agent_service.core.session_env import Feed, SessionLike
+from agent_service.core.session_env import SessionEnv, SessionLike
 from agent_service.evaluation import scoring
 from agent_service.evaluation.exact.comparison import compare, optimum_if_small
 from agent_service.evaluation.intervals import interval
@@ -19,8 +19,8 @@ from agent_service.runs.run import Run
 from agent_service.sources.base import Source
 from agent_service.sources.recording import Recorder
 from agent_service.training.rollout_workers import Opener, Share
-from agent_service.training.warm_up import rehearse
-from stepwire.client.replicas import Place, Replicas
+from agent_service.training.warm_up import warm_up
+from stepwire.client.replicas import Endpoint, Replicas
 from stepwire.client.service import Options, Service
 from stepwire.core.arrays import Floats
 from stepwire.core.process import log
@@ -30,15 +30,17 @@ _TRIAL_EPISODES = 5000
 _TRIAL_TEMPERATURES = 0.02, 0.05  # as shares of the span of the rewards
 
 
-class ServedSource(Source):
-    def __init__(self, name: str, place: Place) -> None:
-        super().__init__(name, place)
-        self.replicas = Replicas(place)
+class RemoteSource(Source):
+    def __init__(self, name: str, endpoint: Endpoint) -> None:
+        super().__init__(name, endpoint)
+        self.replicas = Replicas(endpoint)
 
     def pose(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
         """A horizon becomes the environment's time limit."""
         service = self.replicas.first()
-        options = service.read_files(self.name, options) if self.place.reads_files else {**options}
+        options = (
+            service.read_files(self.name, options) if self.endpoint.reads_files else {**options}
+        )
         problem = Problem.of(service.describe(self.name, options), goal)
         if problem.horizon and problem.horizon != problem.description.time_limit:
             options["time_limit"] = problem.horizon
@@ -64,12 +66,14 @@ class ServedSource(Source):
         problem = Problem.of(service.describe(self.name, options), run.settings)
         score: dict[str, Any] = {}
         if episodes != 0:
-            budget = scoring.Budget.of(run, problem.description, episodes)
+            budget = scoring.ScoringBudget.of(run, problem.description, episodes)
             if problem.description.device:
                 log.info("scoring on the device, for up to %d episodes", budget.episodes)
-                rehearse(run)
+                warm_up(run)
             seed = seeds.scoring(run.settings.seed if seed is None else seed)
-            with service.open(self.name, options, budget.copies, timeout=self.place.timeout) as it:
+            with service.open(
+                self.name, options, budget.copies, timeout=self.endpoint.timeout
+            ) as it:
                 score = scoring.score(run, it, budget, seed)
         if _saw_no_reward(run):
             score["verdict"] = "training never saw a reward, so it had nothing to learn from"
@@ -85,12 +89,12 @@ class ServedSource(Source):
         if not (left_open and readings and is_cheap(run.description)):
             return
         service, policy = self._service(replica), run.policy
-        budget = scoring.Budget.of(run, run.description, _TRIAL_EPISODES)
+        budget = scoring.ScoringBudget.of(run, run.description, _TRIAL_EPISODES)
 
         def trial() -> Floats:
             with service.open(self.name, run.options, budget.copies) as session:
-                feed = Feed(session, run.problem, seeds.scoring(run.settings.seed + 1))
-                return scoring.play(policy, feed, budget, run.description.reward_window)[0][0]
+                env = SessionEnv(session, run.problem, seeds.scoring(run.settings.seed + 1))
+                return scoring.play(policy, env, budget, run.description.reward_window)[0][0]
 
         to_beat, best = max(interval(returns := trial()) or returns), 0.0
         span = float(np.ptp(run.description.reward_levels or policy.weights))
@@ -106,14 +110,14 @@ class ServedSource(Source):
     def _service(self, replica: str) -> Service:
         return self.replicas.present().get(replica) or self.replicas.first()
 
-    def _open(self, run: Run, service: Service, share: Share, stack: ExitStack) -> Feed:
+    def _open(self, run: Run, service: Service, share: Share, stack: ExitStack) -> SessionEnv:
         options = _for_training(run.options, run.settings)
-        opened = service.open(self.name, options, share.copies, timeout=self.place.timeout)
+        opened = service.open(self.name, options, share.copies, timeout=self.endpoint.timeout)
         session: SessionLike = stack.enter_context(opened)
         check_same_spaces(run.description, session.description)
         if session.description.device and run.settings.record:
             session = stack.enter_context(closing(Recorder(session, run.path)))
-        return Feed(session, run.problem, share.seed, share.number)
+        return SessionEnv(session, run.problem, share.seed, share.number)
 
 
 def _saw_no_reward(run: Run) -> bool:

@@ -12,7 +12,7 @@ from agent_service.config.settings import Settings, read_files
 from agent_service.runs import checkpoints
 from agent_service.sources.base import open_source
 from agent_service.training import launch
-from stepwire.client.replicas import Place
+from stepwire.client.replicas import Endpoint
 from stepwire.core.options import parse_value
 from stepwire.errors import InvalidInputError, LimitError, StepwireError, UnreachableError
 
@@ -31,9 +31,9 @@ class Variant:
     def label(self) -> str:
         return " ".join(f"{key}={value}" for key, value in self.choices.items()) or "as given"
 
-    def order(self, seed: int, episodes: int | None) -> launch.Order:
+    def request(self, seed: int, episodes: int | None) -> launch.TrainingRequest:
         settings = Settings.parse(self.settings | {"seed": seed}, "setting")
-        return launch.Order(self.options, settings, read_files(settings), episodes)
+        return launch.TrainingRequest(self.options, settings, read_files(settings), episodes)
 
 
 def parse_variations(assignments: Sequence[str]) -> dict[str, list[Any]]:
@@ -71,13 +71,13 @@ def variants(
     return found
 
 
-def run_trial(env: str, order: launch.Order, place: Place) -> dict[str, bytes]:
+def run_trial(env: str, request: launch.TrainingRequest, endpoint: Endpoint) -> dict[str, bytes]:
     """The run's files, since this machine may share no disk with the sweep's.
 
     A run that fails by itself, as by diverging, is a result. One that loses its service is not.
     """
-    with tempfile.TemporaryDirectory() as folder, open_source(env, place) as source:
-        run = launch.prepare(order, source, folder)
+    with tempfile.TemporaryDirectory() as folder, open_source(env, endpoint) as source:
+        run = launch.prepare(request, source, folder)
         try:
             launch.carry_out(run, source)
         except StepwireError as error:

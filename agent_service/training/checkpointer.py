@@ -7,24 +7,24 @@ from agent_service.linear.divergence import DivergedError
 from agent_service.runs import checkpoints
 from agent_service.runs.run import Run
 from agent_service.runs.storage import StorageError
-from agent_service.training.trainer import Training, points_of
+from agent_service.training.trainer import Trainer, points_of
 
 
-class Keeper:
+class Checkpointer:
     """Checkpoints come every second or, if they are costly, every three, or as the disk allows."""
 
-    def __init__(self, run: Run, training: Training) -> None:
-        self._run, self._training, self._due = run, training, time.monotonic() + 1
+    def __init__(self, run: Run, trainer: Trainer) -> None:
+        self._run, self._trainer, self._due = run, trainer, time.monotonic() + 1
 
     def save_if_due(self) -> None:
-        if (start := time.monotonic()) >= self._due and not self._training.done():
-            if self._training.curve.steps > self._run.steps:
+        if (start := time.monotonic()) >= self._due and not self._trainer.done():
+            if self._trainer.curve.steps > self._run.steps:
                 self.save()
             cost = time.monotonic() - start
             self._due = time.monotonic() + max(1, min(50 * cost, 3), 3 * cost)
 
     def save(self, instead: checkpoints.Arrays | None = None) -> None:
-        run, arrays = self._run, self._training.snapshot()
+        run, arrays = self._run, self._trainer.snapshot()
         checkpoints.write(run.path, instead or arrays)
         points = points_of(arrays)
         run.steps, run.episodes = points[-1][:2] if points else (0, 0)
@@ -37,7 +37,7 @@ class Keeper:
         run = self._run
         run.status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
         run.error = str(error)
-        last_good = self._training.guard.last_good if isinstance(error, DivergedError) else None
+        last_good = self._trainer.guard.last_good if isinstance(error, DivergedError) else None
         kept = "the last good weights are" if last_good else "what was learned is"
         try:
             self.save(last_good)
@@ -45,5 +45,5 @@ class Keeper:
             kept = "the last good checkpoint, if any, is"
             with suppress(StorageError):
                 run.save_record()
-        if self._training.curve.steps:
+        if self._trainer.curve.steps:
             error.add_note(f"{kept} saved in {run.path}")

@@ -11,7 +11,7 @@ from agent_service import loop
 from agent_service.config import defaults
 from agent_service.config.settings import Settings, check_scoring
 from agent_service.core.problem import Problem, check_same_spaces
-from agent_service.core.session_env import Feed
+from agent_service.core.session_env import SessionEnv
 from agent_service.core.step import RECORDED
 from agent_service.evaluation.exact.comparison import refuse_unbounded
 from agent_service.runs import checkpoints
@@ -19,12 +19,12 @@ from agent_service.runs.run import Run, new_folder
 from agent_service.runs.storage import reading
 from agent_service.sources import recording
 from agent_service.sources.base import Source
-from agent_service.sources.remote import ServedSource
+from agent_service.sources.remote import RemoteSource
 from agent_service.training import interrupts
-from agent_service.training.checkpointer import Keeper
-from agent_service.training.rollout_workers import Crew
-from agent_service.training.trainer import Training, Watcher
-from agent_service.training.warm_up import rehearse
+from agent_service.training.checkpointer import Checkpointer
+from agent_service.training.rollout_workers import RolloutWorkers
+from agent_service.training.trainer import Callback, Trainer
+from agent_service.training.warm_up import warm_up
 from stepwire.core.files import File
 from stepwire.core.unserved import LIVE
 from stepwire.errors import InvalidInputError, NotReadyError
@@ -34,7 +34,7 @@ _GOAL_SETTINGS = "objective", "gamma", "horizon"
 
 
 @dataclass(frozen=True)
-class Order:
+class TrainingRequest:
     """What a user asks for."""
 
     options: Mapping[str, Any]
@@ -46,7 +46,7 @@ class Order:
 
 
 def prepare(
-    order: Order,
+    request: TrainingRequest,
     source: Source,
     out: str | Path | None,
     parent: Path = Path("runs"),
@@ -57,56 +57,60 @@ def prepare(
 
     Without `solving`, `check_bounded` is left to whoever carries the run out.
     """
-    check_scoring(order.episodes)
-    given = _inherit(order.settings, order.start_from) if order.start_from else order.settings
-    options, problem = source.pose(order.options, given)
-    for earlier in filter(None, [order.start_from, *order.recorded]):
+    check_scoring(request.episodes)
+    given = (
+        _inherit(request.settings, request.start_from) if request.start_from else request.settings
+    )
+    options, problem = source.pose(request.options, given)
+    for earlier in filter(None, [request.start_from, *request.recorded]):
         check_same_spaces(earlier.description, problem.description)
     given, replicas = source.plan_for(options, problem, given)
     if solving:
         check_bounded(source, options, problem)
-    plan = defaults.complete(given, problem, replicas, warm=order.start_from is not None)
-    training = Training(problem, plan, order.files)
-    if order.start_from:
-        _warm_start(training, order.start_from)
-    for earlier in order.recorded:
-        _play_back(training, earlier)
-    place = source.place.chosen()
+    plan = defaults.complete(given, problem, replicas, warm=request.start_from is not None)
+    trainer = Trainer(problem, plan, request.files)
+    if request.start_from:
+        _warm_start(trainer, request.start_from)
+    for earlier in request.recorded:
+        _play_back(trainer, earlier)
+    endpoint = source.endpoint.chosen()
     with new_folder(out, source.name, parent) as path:
-        run = Run(path, source.name, options, plan, problem.description, place, order.files)
-        run.scoring_episodes = order.episodes
-        if order.start_from or order.recorded or source.name == LIVE:
-            checkpoints.write(path, training.snapshot())
+        run = Run(path, source.name, options, plan, problem.description, endpoint, request.files)
+        run.scoring_episodes = request.episodes
+        if request.start_from or request.recorded or source.name == LIVE:
+            checkpoints.write(path, trainer.snapshot())
         run.create()
     return run
 
 
 def check_bounded(source: Source, options: Mapping[str, Any], problem: Problem) -> None:
     """Refuse a total reward that the environment's model shows to have no finite optimum."""
-    if isinstance(source, ServedSource):
+    if isinstance(source, RemoteSource):
         refuse_unbounded(source.replicas.first(), source.name, options, problem)
 
 
-def carry_out(run: Run, source: Source, watchers: Sequence[Watcher] = ()) -> None:
+def carry_out(run: Run, source: Source, callbacks: Sequence[Callback] = ()) -> None:
     """Learn until the budget is spent, and score the policy. However that ends, save it."""
-    training = Training(run.problem, run.settings, run.files, watchers)
+    trainer = Trainer(run.problem, run.settings, run.files, callbacks)
     if checkpoints.exist(run.path):
         with checkpoints.opened(run.path) as arrays:
             if "books" not in arrays:
                 raise NotReadyError(f"{run.path} holds only a policy; start a new run --from it")
-            training.restore(arrays)
+            trainer.restore(arrays)
     if run.description.device:
-        rehearse(run)
-    run.status, run.error, run.score, run.steps = "running", "", {}, training.curve.steps
+        warm_up(run)
+    run.status, run.error, run.score, run.steps = "running", "", {}, trainer.curve.steps
     run.save_record()
-    keeper = Keeper(run, training)
+    checkpointer = Checkpointer(run, trainer)
     try:
-        with interrupts.deferred(training.stop):
-            replica = Crew(training, lambda: source.openers(run)).work(keeper.save_if_due)
-        training.guard.finish()
-        keeper.save()
+        with interrupts.deferred(trainer.stop):
+            replica = RolloutWorkers(trainer, lambda: source.openers(run)).work(
+                checkpointer.save_if_due
+            )
+        trainer.guard.finish()
+        checkpointer.save()
     except BaseException as error:
-        keeper.save_after(error)
+        checkpointer.save_after(error)
         raise
     try:
         source.tune(run, replica)
@@ -130,20 +134,22 @@ def _inherit(given: Settings, earlier: Run) -> Settings:
     return Settings.parse({name: theirs[name] for name in kept} | asked, "setting")
 
 
-def _warm_start(training: Training, earlier: Run) -> None:
-    if earlier.policy.weights.shape != training.learner.values.weights.shape:
+def _warm_start(trainer: Trainer, earlier: Run) -> None:
+    if earlier.policy.weights.shape != trainer.learner.values.weights.shape:
         raise InvalidInputError(
             f"{earlier.path} has other weights than this run needs: use its horizon and its kind "
             "of algorithm"
         )
-    training.learner.warm_start(earlier.policy)
+    trainer.learner.warm_start(earlier.policy)
 
 
-def _play_back(training: Training, earlier: Run) -> None:
+def _play_back(trainer: Trainer, earlier: Run) -> None:
     """Recorded steps go to the learner alone: they are not this run's, so its books omit them."""
     with reading(earlier.path / recording.FOLDER, also=DecodeError):
         playback = recording.Playback(earlier.description, recording.read(earlier.path))
     if playback.is_spent():
         raise InvalidInputError(f"{earlier.path} has no recordings; only a device's steps are kept")
-    loop.run([Feed(playback, training.problem, 0, RECORDED)], training.learner, playback.is_spent)
-    training.forget(RECORDED)
+    loop.run(
+        [SessionEnv(playback, trainer.problem, 0, RECORDED)], trainer.learner, playback.is_spent
+    )
+    trainer.forget(RECORDED)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from agent_service import loop
 from agent_service.core import seeds
 from agent_service.core.delayed_rewards import patient
-from agent_service.training.trainer import Training
+from agent_service.training.trainer import Trainer
 from stepwire.core.process import log
 from stepwire.errors import NotFoundError, StepwireError
 
@@ -40,26 +40,26 @@ class Report(NamedTuple):
     error: BaseException | None
 
 
-class Crew:
+class RolloutWorkers:
     """A replica takes a seat, which is a few sessions. One that joins late gets as many too.
 
     The run fails only when every replica has failed since the last step was learned.
     """
 
-    def __init__(self, training: Training, find: Callable[[], dict[str, Opener]]) -> None:
-        self._training, self._find = training, find
+    def __init__(self, trainer: Trainer, find: Callable[[], dict[str, Opener]]) -> None:
+        self._trainer, self._find = trainer, find
         self._replicas = find()
-        self._planned = min(max(len(self._replicas), 1), training.settings.sessions)
+        self._planned = min(max(len(self._replicas), 1), trainer.settings.sessions)
         self._seats: dict[str, int] = {}
         self._failed_at: dict[str, int] = {}
         self._reports = SimpleQueue[Report]()
 
     def work(self, tick: Callable[[], None]) -> str:
         """Learn until done, and name a replica that was there at the end."""
-        training, look_at = self._training, 0.0
+        trainer, look_at = self._trainer, 0.0
         try:
             while True:
-                if time.monotonic() >= look_at and not training.done():
+                if time.monotonic() >= look_at and not trainer.done():
                     self._hire()
                     look_at = time.monotonic() + _LOOK_SECONDS
                 with suppress(Empty):
@@ -68,11 +68,11 @@ class Crew:
                     if not report.error:
                         return report.replica
                     self._weigh(report, report.error)
-                if training.done() and not self._seats:
+                if trainer.done() and not self._seats:
                     return ""
                 tick()
         finally:
-            training.stop.set()
+            trainer.stop.set()
             self._wait_for_the_rest()
 
     def _hire(self) -> None:
@@ -83,7 +83,7 @@ class Crew:
             threading.Thread(target=self._drive, args=arguments, name=name, daemon=True).start()
 
     def _shares(self, seat: int) -> list[Share]:
-        settings, steps = self._training.settings, self._training.curve.steps
+        settings, steps = self._trainer.settings, self._trainer.curve.steps
         lap, first = divmod(seat, self._planned)
         shares = []
         for planned in range(first, settings.sessions, self._planned):
@@ -93,38 +93,38 @@ class Crew:
         return shares
 
     def _drive(self, name: str, opener: Opener, shares: Sequence[Share]) -> None:
-        training, error = self._training, None
-        before = training.curve.steps
+        trainer, error = self._trainer, None
+        before = trainer.curve.steps
         try:
             with ExitStack() as stack:
-                feeds = [opener(share, stack) for share in shares]
+                envs = [opener(share, stack) for share in shares]
                 if self._failed_at.pop(name, None) is not None:
                     log.info("%s is back", name)
-                agent = patient(training, training.problem.description.reward_window)
-                loop.run(feeds, agent, training.done)
+                agent = patient(trainer, trainer.problem.description.reward_window)
+                loop.run(envs, agent, trainer.done)
         except BaseException as caught:
             error = caught
             for share in shares:
-                training.forget(share.number)
-        self._reports.put(Report(name, training.curve.steps > before, error))
+                trainer.forget(share.number)
+        self._reports.put(Report(name, trainer.curve.steps > before, error))
 
     def _weigh(self, report: Report, error: BaseException) -> None:
-        if self._training.failure or not isinstance(error, StepwireError):
-            raise self._training.failure or error
+        if self._trainer.failure or not isinstance(error, StepwireError):
+            raise self._trainer.failure or error
         if isinstance(error, NotFoundError) and report.stepped:
             log.warning("%s: %s; starting afresh", report.replica, error)
             return self._hire()
-        steps, known = self._training.curve.steps, report.replica in self._failed_at
+        steps, known = self._trainer.curve.steps, report.replica in self._failed_at
         self._failed_at[report.replica] = steps
         others = self._find().keys() | self._seats.keys()
-        if all(self._failed_at.get(name) == steps for name in others) and not self._training.done():
+        if all(self._failed_at.get(name) == steps for name in others) and not self._trainer.done():
             raise error
         if not known:
             log.warning("going on without %s: %s", report.replica, error)
         return None
 
     def _wait_for_the_rest(self) -> None:
-        device = self._training.problem.description.device
+        device = self._trainer.problem.description.device
         deadline = time.monotonic() + _GRACE_SECONDS + (device.command_timeout if device else 0)
         with suppress(Empty):
             for _ in self._seats:

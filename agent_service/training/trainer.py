@@ -6,34 +6,34 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from agent_service.config.settings import Plan
+from agent_service.config.settings import ResolvedSettings
 from agent_service.core.problem import Problem
 from agent_service.core.step import States, Step
-from agent_service.linear.divergence import Guard
+from agent_service.linear.divergence import DivergenceMonitor
 from agent_service.linear.learner import Learner
 from agent_service.runs.checkpoints import Arrays
 from agent_service.runs.learning_curve import Curve, Point
 from stepwire.core.arrays import Array, Integers
 from stepwire.core.files import File
 
-Watcher = Callable[["Training", Step], None]
+Callback = Callable[["Trainer", Step], None]
 """Called after each step has been learned from."""
 
 
-class Training:
+class Trainer:
     """Each replica's loop runs in a thread of its own, and they take turns here."""
 
     def __init__(
         self,
         problem: Problem,
-        settings: Plan,
+        settings: ResolvedSettings,
         files: Mapping[str, File],
-        watchers: Sequence[Watcher] = (),
+        callbacks: Sequence[Callback] = (),
     ) -> None:
-        self.problem, self.settings, self._watchers = problem, settings, watchers
+        self.problem, self.settings, self._watchers = problem, settings, callbacks
         self.learner = Learner(problem, settings, files)
         self.curve = Curve()
-        self.guard = Guard(self.learner, problem)
+        self.guard = DivergenceMonitor(self.learner, problem)
         self.seconds = 0.0
         """From the first action to the latest update, over every time that the run has run."""
         self.stop = threading.Event()
@@ -61,8 +61,8 @@ class Training:
                 self.guard.watch(step)
                 self._advance_clock(step)
                 self.seconds = time.perf_counter() - (self._started or 0)
-                for watcher in self._watchers:
-                    watcher(self, step)
+                for callback in self._watchers:
+                    callback(self, step)
             except BaseException as error:
                 self.failure = error
                 raise
@@ -86,7 +86,7 @@ class Training:
     def restore(self, arrays: Arrays) -> None:
         self.learner.restore(arrays)
         self.curve = Curve(points_of(arrays))
-        self.guard = Guard(self.learner, self.problem, self.curve.episodes)
+        self.guard = DivergenceMonitor(self.learner, self.problem, self.curve.episodes)
         self.seconds, self._first_reward_at = arrays["books"].tolist()
 
     def _advance_clock(self, step: Step) -> None:

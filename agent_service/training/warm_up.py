@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from agent_service import loop
-from agent_service.core.session_env import Feed
+from agent_service.core.session_env import SessionEnv
 from agent_service.runs.run import Run
 from agent_service.sources.recording import Playback, as_message
-from agent_service.training.trainer import Training
+from agent_service.training.trainer import Trainer
 from stepwire.core.outcome import INTERRUPTED, TERMINATED, TRUNCATED
 from stepwire.errors import StepwireError
 
 _PLAIN_STEPS = 3
 
 
-def rehearse(run: Run) -> None:
+def warm_up(run: Run) -> None:
     description = run.description
     blank = description.interruption()
     assert blank.endings
@@ -28,7 +28,5 @@ def rehearse(run: Run) -> None:
         outcomes += [start, *[step] * _PLAIN_STEPS, last]
     playback = Playback(description, map(as_message, outcomes))
     with suppress(StepwireError):  # a made-up state may be one that a given policy has no row for
-        training = Training(
-            run.problem, run.settings.model_copy(update={"trace": False}), run.files
-        )
-        loop.run([Feed(playback, run.problem, 0)], training, playback.is_spent)
+        trainer = Trainer(run.problem, run.settings.model_copy(update={"trace": False}), run.files)
+        loop.run([SessionEnv(playback, run.problem, 0)], trainer, playback.is_spent)

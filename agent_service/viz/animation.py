@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from PIL import Image
 
-from agent_service.core.session_env import Feed
+from agent_service.core.session_env import SessionEnv
 from agent_service.runs.run import Run
 from stepwire.client.service import Service
 from stepwire.core.arrays import Array
@@ -28,13 +28,13 @@ def frames(run: Run, service: Service, seed: int) -> Iterator[Array]:
     expected = run.score.get("mean_length") or min(description.time_limit, 1000) or _FRAMES
     every, bandit = int(expected - 1) // _FRAMES + 1, description.time_limit == 1
     with service.open(run.environment, run.options, copies, render_mode="rgb_array") as session:
-        feed = Feed(session, run.problem, seed)
-        states = feed.reset()
+        env = SessionEnv(session, run.problem, seed)
+        states = env.reset()
         for age in range(min(_LONGEST, 2 * every * _FRAMES)):
             if age % every == 0 and not isinstance(frame := session.render(), str):
                 yield frame
-            feed.send(run.policy.select(states))
-            states = feed.get()
+            env.send(run.policy.select(states))
+            states = env.get()
             ended = states.endings is not None and states.endings.copies[0] == 0
             if age >= _BANDIT_STEPS if bandit else ended:
                 if not bandit and not isinstance(frame := session.render(final=True), str):

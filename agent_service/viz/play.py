@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from agent_service.runs.run import Run
-from stepwire.client.managed_session import Lease
+from stepwire.client.managed_session import ManagedSession
 from stepwire.client.service import Service
 from stepwire.core.outcome import MASK_KEY
 from stepwire.gymnasium_env import ServedEnv
@@ -14,7 +14,10 @@ _RESULTS = {1: "The policy wins.", 0: "A draw.", -1: "You win."}
 
 def play(run: Run, service: Service, seed: int | None) -> None:
     options = run.options | {"opponent": "client", "reward": "outcome"}
-    with ServedEnv(Lease(service, run.environment, options, 1, None)) as env, suppress(EOFError):
+    with (
+        ServedEnv(ManagedSession(service, run.environment, options, 1, None)) as env,
+        suppress(EOFError),
+    ):
         (observation, info), over = env.reset(seed=seed), False
         while not over:
             if info["learners_turn"]:

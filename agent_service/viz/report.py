@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from agent_service.config.settings import Plan
+from agent_service.config.settings import ResolvedSettings
 from agent_service.core.problem import Problem
 from agent_service.evaluation.exact.solution import Solution
 from agent_service.linear.features import Table
@@ -29,7 +29,7 @@ def quantity(number: float) -> str:
     return f"{number:.3g}"
 
 
-def describe_plan(settings: Plan) -> str:
+def describe_settings(settings: ResolvedSettings) -> str:
     copies = f"{settings.copies:,} {'copy' if settings.copies == 1 else 'copies'}"
     goal = (
         f"discount {settings.gamma:g}" if settings.objective == "discounted" else settings.objective

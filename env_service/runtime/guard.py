@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import partial
 
-from env_service.base import Copies
+from env_service.base import BatchedEnv
 from env_service.runtime.failures import cause_of
 from env_service.runtime.stop_record import StopRecord
 from stepwire.core.arrays import Batch
@@ -104,7 +104,7 @@ class Guard:
         self.state = State.STOPPED if self.latched else State.IDLE
         self.override: Batch | None = None
         self.in_use = self._in_command = self._abandoned = self._shut_down = False
-        self._device: Copies | None = None
+        self._device: BatchedEnv | None = None
         self._deadline = math.inf
         self._stops_wanted = self._stops_done = self._failures = 0
         self._stop_calls: list[float] = []
@@ -163,7 +163,9 @@ class Guard:
 
     # The session
 
-    def open(self, make: Callable[[], Copies], description: Description, client: Client) -> Copies:
+    def open(
+        self, make: Callable[[], BatchedEnv], description: Description, client: Client
+    ) -> BatchedEnv:
         assert description.device
         with self._lock:
             self.check_free()
@@ -230,7 +232,7 @@ class Guard:
     def _fire(self, event: Event) -> None:
         self.state = TRANSITIONS[self.state].get(event, self.state)
 
-    def _watch(self, device: Copies) -> None:
+    def _watch(self, device: BatchedEnv) -> None:
         woke = self.clock.now()
         while self._device is device:
             with self._lock:
@@ -265,7 +267,7 @@ class Guard:
             calls.append(now)
             self.clock.spawn(partial(self._run_stop, self._device, self._stops_wanted, now))
 
-    def _run_stop(self, device: Copies, number: int, began: float) -> None:
+    def _run_stop(self, device: BatchedEnv, number: int, began: float) -> None:
         error = None
         try:
             device.stop()

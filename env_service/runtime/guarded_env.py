@@ -6,17 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from env_service.base import Copies, World
+from env_service.base import BatchedEnv, EnvFactory
 from env_service.runtime.guard import Client, Guard, State
 from stepwire.core.arrays import Array, Batch, Flags
 from stepwire.core.outcome import ONLY_COPY, Info, Outcome, Overrides
 
 
-class GuardedCopy(Copies):
+class GuardedEnv(BatchedEnv):
     """It runs a command only when its guard allows, and otherwise reports an interruption."""
 
     def __init__(
-        self, world: World, guard: Guard, client: Client, with_info: bool, render_mode: str
+        self, world: EnvFactory, guard: Guard, client: Client, with_info: bool, render_mode: str
     ) -> None:
         assert world.description.device
         self._description, self._device = world.description, world.description.device

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, get_args
 
 from env_service.adapters.gymnasium.factories import Factory
-from env_service.base import World
+from env_service.base import EnvFactory
 from env_service.registry import Registry
 from env_service.runtime.failures import environment_failure
 from env_service.runtime.guard import Clock, Guard
@@ -163,7 +163,7 @@ class Service:
         world = self._world(choice)
         return Session(world, request.open, self._guard(choice.name, world.description))
 
-    def _world(self, choice: pb.Choice) -> World:
+    def _world(self, choice: pb.Choice) -> EnvFactory:
         try:
             return self.registry.world(choice.name, decode_map(choice.options))
         except StepwireError:

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from env_service.base import Copies, World
+from env_service.base import BatchedEnv, EnvFactory
 from env_service.runtime.failures import environment_failure
 from env_service.runtime.guard import Client, Guard
-from env_service.runtime.guarded_env import GuardedCopy
+from env_service.runtime.guarded_env import GuardedEnv
 from stepwire.core import limits
 from stepwire.core.arrays import Array
 from stepwire.core.forbidden import refuse_masked
@@ -24,9 +24,9 @@ from stepwire.wire.values import decode_map
 
 
 class Session:
-    _copies: Copies
+    _copies: BatchedEnv
 
-    def __init__(self, world: World, request: pb.Open, guard: Guard | None) -> None:
+    def __init__(self, world: EnvFactory, request: pb.Open, guard: Guard | None) -> None:
         self.name, self.description = request.environment.name, world.description
         _check_copies(self.name, world, request.copies)
         if not request.lease_seconds >= 0:
@@ -90,7 +90,7 @@ class Session:
         if command is None:
             raise InvalidInputError("the request has no command")
         self._copies.sequence = request.sequence
-        if isinstance(self._copies, GuardedCopy):
+        if isinstance(self._copies, GuardedEnv):
             self._copies.expires_at = request.expires_at or math.inf
         if command == "close":
             response.closed.SetInParent()
@@ -106,7 +106,7 @@ class Session:
         if command == "step":
             layout = self.description.actions
             actions = read_batch(request.step.actions, layout, self._count, bounded=True)
-            if isinstance(self._copies, GuardedCopy):
+            if isinstance(self._copies, GuardedEnv):
                 refuse_masked(self.description, self._copies.masks, actions)
             self.steps += self._count
             return lambda: write_outcome(response.outcome, self._copies.step(actions))
@@ -120,7 +120,7 @@ class Session:
         shown = request.with_info, request.render_mode
         if self.guard:
             client = Client(self._is_connected, request.sends_heartbeats)
-            self._copies = GuardedCopy(self._world, self.guard, client, *shown)
+            self._copies = GuardedEnv(self._world, self.guard, client, *shown)
         else:
             self._copies = self._world.open(self._count, *shown)
 
@@ -135,7 +135,7 @@ def _write_frame(message: pb.Frame, frame: Array | str) -> None:
         message.pixels.CopyFrom(encode_array(frame))
 
 
-def _check_copies(name: str, world: World, copies: int) -> None:
+def _check_copies(name: str, world: EnvFactory, copies: int) -> None:
     most = world.description.widest_batch
     if copies < 1:
         raise InvalidInputError("a session needs at least one copy")

@@ -11,7 +11,7 @@ from stepwire.v1 import environment_pb2 as pb
 _WORTH_A_THREAD = 16384  # copies; fewer are stepped sooner than another core can wake
 
 
-class LocalTransport:
+class InProcessTransport:
     """It makes a service of its own, unless it is given one.
 
     Where it acts for a remote client, `is_connected` says whether that one is still there.
@@ -27,15 +27,15 @@ class LocalTransport:
         keep_large_buffers()
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="environment")
 
-    def link(self, session_id: str, copies: int) -> "LocalLink":
+    def link(self, session_id: str, copies: int) -> "InProcessLink":
         worker = self._worker if copies >= _WORTH_A_THREAD else None
-        return LocalLink(self._service, session_id, worker, self._is_connected)
+        return InProcessLink(self._service, session_id, worker, self._is_connected)
 
     def close(self) -> None:
         self._worker.shutdown()
 
 
-class LocalLink:
+class InProcessLink:
     def __init__(
         self,
         service: Service,

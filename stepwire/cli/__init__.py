@@ -18,7 +18,7 @@ COMMANDS = {
     "evaluate": ("agent_service.cli.commands:evaluate", "Score a run's policy on fresh episodes."),
     "solve": (
         "agent_service.cli.commands:solve",
-        "Find the exact optimum of a finite environment.",
+        "Find a finite environment's exact optimum.",
     ),
     "sweep": ("agent_service.cli.sweep:sweep", "Rank settings over several seeds, on Ray."),
     "show": ("agent_service.cli.show:show", "Draw a run, or play against it."),

@@ -8,11 +8,12 @@ from typing import Annotated, NamedTuple
 
 from cyclopts import Parameter
 
+from stepwire.cli.flags import JsonFlag, SetFlag
 from stepwire.client.remote import RemoteTransport
 from stepwire.client.service import Options, Service
 from stepwire.conformance.probe import BrokenRuleError, Subject
 from stepwire.conformance.rules import RULES
-from stepwire.core.options import JsonFlag, SetFlag, parse_options
+from stepwire.core.options import parse_options
 from stepwire.errors import NotReadyError, StepwireError
 from stepwire.net.channels import Channel
 
@@ -57,7 +58,7 @@ def check(
 def verdicts(
     address: str, env: str, options: Options, may_move: Callable[[str], bool]
 ) -> Iterator[Verdict]:
-    with closing(RemoteTransport(Channel(address), patience=0)) as transport:
+    with closing(RemoteTransport(Channel(address), reconnect_timeout=0)) as transport:
         listings = Service(transport).listings(env)
         own = [each.name for each in listings if not each.built_in]
         built_in = [each.name for each in listings if ":" not in each.name]

@@ -7,9 +7,10 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from stepwire.cli.flags import AtFlag, JsonFlag, SetFlag
 from stepwire.client.service import Options, Service
 from stepwire.core import unserved
-from stepwire.core.options import AtFlag, JsonFlag, SetFlag, parse_options
+from stepwire.core.options import parse_options
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.values import decode_value
 

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from stepwire.cli.flags import JsonFlag
 from stepwire.client.service import Service
-from stepwire.core.options import JsonFlag, parse_value
+from stepwire.core.options import parse_value
 from stepwire.errors import EnvironmentFailedError, InvalidInputError
 from stepwire.v1 import environment_pb2 as pb
 

@@ -30,7 +30,7 @@ class ContainerTransport(RemoteTransport):
     outlive a killed client.
     """
 
-    def __init__(self, image: str, patience: float) -> None:
+    def __init__(self, image: str, reconnect_timeout: float) -> None:
         name, security = f"stepwire-{secrets.token_hex(8)}", Security.one_off()
         self._keeper = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, name],
@@ -40,7 +40,7 @@ class ContainerTransport(RemoteTransport):
         )
         try:
             self._container = _start(image, name, security)
-            super().__init__(self._wait_for_health(image, security), patience)
+            super().__init__(self._wait_for_health(image, security), reconnect_timeout)
         except BaseException:
             self._keeper.communicate(b"\n")
             raise

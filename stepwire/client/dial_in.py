@@ -10,7 +10,7 @@ from typing import Any
 import grpc
 from google.protobuf.message import Message
 
-from stepwire.client.link import MendingLink
+from stepwire.client.link import ReconnectingLink
 from stepwire.client.remote import SECONDS
 from stepwire.errors import DeadlineError, EnvironmentFailedError, UnreachableError
 from stepwire.net.listener import Listener
@@ -62,7 +62,7 @@ class Line:
     close = cancel
 
 
-class Dock(DialInServiceServicer):
+class DialInServer(DialInServiceServicer):
     def __init__(self, listen: str, security: Security | None = None) -> None:
         self._waiting: dict[str, Line] = {}
         self._changed = threading.Condition()
@@ -117,22 +117,22 @@ class Dock(DialInServiceServicer):
                     del self._waiting[line.device]
 
 
-class DockedTransport:
-    def __init__(self, dock: Dock, device: str, patience: float) -> None:
-        self._dock, self._device, self._patience = dock, device, patience
-        self.lease_seconds = 2 * patience
+class DialInTransport:
+    def __init__(self, dock: DialInServer, device: str, reconnect_timeout: float) -> None:
+        self._dock, self._device, self._reconnect_timeout = dock, device, reconnect_timeout
+        self.lease_seconds = 2 * reconnect_timeout
 
     def call(self, kind: str, request: Message) -> Iterator[Any]:
-        line = self._dock.take(self._device, max(self._patience, _OFFER_SECONDS))
+        line = self._dock.take(self._device, max(self._reconnect_timeout, _OFFER_SECONDS))
         line.put(request, kind)
         try:
             yield from iter(partial(line.next, kind, SECONDS[kind]), None)
         finally:
             line.cancel()
 
-    def link(self, session_id: str, copies: int) -> MendingLink:
+    def link(self, session_id: str, copies: int) -> ReconnectingLink:
         connect = partial(self._dock.take, self._device)
-        return MendingLink(connect, session_id, self._device, self._patience)
+        return ReconnectingLink(connect, session_id, self._device, self._reconnect_timeout)
 
     def close(self) -> None:
         """The dock outlives any one device."""

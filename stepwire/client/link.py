@@ -21,14 +21,14 @@ class Stream(Protocol):
     def close(self) -> None: ...
 
 
-class MendingLink:
-    """`patience` is how many seconds to spend trying to mend a cut connection."""
+class ReconnectingLink:
+    """`reconnect_timeout` is how many seconds to spend trying to mend a cut connection."""
 
     def __init__(
-        self, connect: Callable[[], Stream], session_id: str, address: str, patience: float
+        self, connect: Callable[[], Stream], session_id: str, address: str, reconnect_timeout: float
     ) -> None:
         self._connect, self._session_id = connect, session_id
-        self._address, self._patience = address, patience
+        self._address, self._reconnect_timeout = address, reconnect_timeout
         self._stream: Stream | None = None
         self._deadline = math.inf
         self._closed = threading.Event()
@@ -55,11 +55,11 @@ class MendingLink:
                         raise DeadlineError(
                             f"{self._address} did not answer within {timeout:g} s"
                         ) from None
-                    if now >= give_up or not self._patience:
+                    if now >= give_up or not self._reconnect_timeout:
                         raise
                 if give_up < math.inf:
                     time.sleep(_WATCH_SECONDS)
-                give_up = min(give_up, now + self._patience)
+                give_up = min(give_up, now + self._reconnect_timeout)
                 self.send(self._unanswered)
         finally:
             self._deadline = math.inf

@@ -11,7 +11,7 @@ from stepwire.core.masks import RESET_MASK, reset_mask
 from stepwire.core.outcome import Info, Outcome
 
 
-class Lease:
+class ManagedSession:
     """A service, and a session on it. If a failure closes the session, a reset opens another."""
 
     def __init__(

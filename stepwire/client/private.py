@@ -28,7 +28,7 @@ class PrivateTransport(RemoteTransport):
         if not address:
             self._child.communicate()
             raise UnreachableError("the private environment service did not start")
-        super().__init__(Channel(address, security), patience=0)
+        super().__init__(Channel(address, security), reconnect_timeout=0)
 
     def close(self) -> None:
         super().close()

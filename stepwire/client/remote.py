@@ -6,7 +6,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from stepwire.client.link import MendingLink
+from stepwire.client.link import ReconnectingLink
 from stepwire.client.stream import DirectStream
 from stepwire.net.channels import Channel
 from stepwire.v1.environment_pb2_grpc import EnvironmentServiceStub
@@ -24,9 +24,9 @@ _METHODS = {
 
 
 class RemoteTransport:
-    def __init__(self, channel: Channel, patience: float) -> None:
-        self.channel, self._patience = channel, patience
-        self.lease_seconds = 2 * patience
+    def __init__(self, channel: Channel, reconnect_timeout: float) -> None:
+        self.channel, self._reconnect_timeout = channel, reconnect_timeout
+        self.lease_seconds = 2 * reconnect_timeout
         self._stub = EnvironmentServiceStub(channel.grpc)
 
     def call(self, kind: str, request: Message) -> Iterator[Any]:
@@ -35,9 +35,9 @@ class RemoteTransport:
             answer = method(request, timeout=SECONDS[kind], metadata=self.channel.metadata)
             yield from answer if kind == "model" else [answer]
 
-    def link(self, session_id: str, copies: int) -> MendingLink:
+    def link(self, session_id: str, copies: int) -> ReconnectingLink:
         connect = partial(DirectStream, self.channel)
-        return MendingLink(connect, session_id, self.channel.address, self._patience)
+        return ReconnectingLink(connect, session_id, self.channel.address, self._reconnect_timeout)
 
     def close(self) -> None:
         self.channel.close()

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Self
 
 from stepwire.client.remote import RemoteTransport
-from stepwire.client.service import PATIENCE_SECONDS, Service
+from stepwire.client.service import RECONNECT_SECONDS, Service
 from stepwire.client.session import TIMEOUT_SECONDS
 from stepwire.core.process import log
 from stepwire.errors import InvalidInputError, StepwireError
@@ -20,7 +20,7 @@ Finder = Callable[[], dict[str, Callable[[], Service]]]
 
 
 @dataclass(frozen=True)
-class Place:
+class Endpoint:
     """With none of the first four, the environment is in a private service."""
 
     at: Sequence[str] = ()
@@ -28,7 +28,7 @@ class Place:
     image: str | None = None
     await_device: str | None = None
     timeout: float = TIMEOUT_SECONDS
-    patience: float = PATIENCE_SECONDS
+    patience: float = RECONNECT_SECONDS
     security: Security | None = None
     reads_files: bool = True
     """False where options come from a client, whose paths must not be opened."""
@@ -48,14 +48,14 @@ class Place:
 
 
 class Replicas:
-    """The services at a place, each under a name that is its own."""
+    """The services at a endpoint, each under a name that is its own."""
 
-    def __init__(self, place: Place) -> None:
-        self.place, self._resources = place, ExitStack()
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint, self._resources = endpoint, ExitStack()
         self._known: dict[str, Service] = {}
-        self._find: Finder = self._resolve if place.at else lambda: {"private": self._start}
-        if place.await_device:
-            self._await_devices(place.await_device)
+        self._find: Finder = self._resolve if endpoint.at else lambda: {"private": self._start}
+        if endpoint.await_device:
+            self._await_devices(endpoint.await_device)
 
     def present(self) -> dict[str, Service]:
         """Look again, since a healthy channel never notices a new replica."""
@@ -87,31 +87,31 @@ class Replicas:
         self.close()
 
     def _start(self) -> Service:
-        if not self.place.image:
-            return Service.connect(in_process=self.place.in_process)
+        if not self.endpoint.image:
+            return Service.connect(in_process=self.endpoint.in_process)
         from stepwire.client.container import ContainerTransport  # Docker's SDK is slow to import
 
-        return Service(ContainerTransport(self.place.image, self.place.patience))
+        return Service(ContainerTransport(self.endpoint.image, self.endpoint.patience))
 
     def _resolve(self) -> dict[str, Callable[[], Service]]:
         def connect(address: str, via: str) -> Service:
-            channel = Channel(address, self.place.security, via)
-            return Service(RemoteTransport(channel, self.place.patience))
+            channel = Channel(address, self.endpoint.security, via)
+            return Service(RemoteTransport(channel, self.endpoint.patience))
 
         found: dict[str, Callable[[], Service]] = {}
-        for address in self.place.at:
+        for address in self.endpoint.at:
             host, port = split_address(address)
             for via in _addresses_of(host):
                 found[f"{via or host}:{port}"] = partial(connect, address, via)
         return found
 
     def _await_devices(self, listen: str) -> None:
-        from stepwire.client.dial_in import Dock, DockedTransport
+        from stepwire.client.dial_in import DialInServer, DialInTransport
 
         def connect(device: str) -> Service:
-            return Service(DockedTransport(dock, device, self.place.patience))
+            return Service(DialInTransport(dock, device, self.endpoint.patience))
 
-        dock = Dock(listen, self.place.security)
+        dock = DialInServer(listen, self.endpoint.security)
         self._resources.callback(dock.close)
         self._find = lambda: {device: partial(connect, device) for device in dock.devices()}
         log.info("waiting for a device on %s", dock.address)

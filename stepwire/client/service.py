@@ -26,7 +26,7 @@ from stepwire.wire.values import encode_map
 if TYPE_CHECKING:
     from stepwire.core.model import Model
 
-PATIENCE_SECONDS = 8.0
+RECONNECT_SECONDS = 8.0
 
 Options = Mapping[str, Any]
 
@@ -43,13 +43,15 @@ class Service:
         at: str | None = None,
         *,
         in_process: bool = False,
-        patience: float = PATIENCE_SECONDS,
+        reconnect_timeout: float = RECONNECT_SECONDS,
         security: Security | None = None,
     ) -> Self:
         """Reach the service at HOST:PORT. Without one, start a private service."""
         if in_process:
-            return cls(resolve_name("env_service.transport.in_process:LocalTransport")())
-        return cls(RemoteTransport(Channel(at, security), patience) if at else PrivateTransport())
+            return cls(resolve_name("env_service.transport.in_process:InProcessTransport")())
+        return cls(
+            RemoteTransport(Channel(at, security), reconnect_timeout) if at else PrivateTransport()
+        )
 
     def listings(self, name: str = "") -> Sequence[pb.Listing]:
         """Every environment on offer or, given a name, that one with its options."""

@@ -1,29 +1,10 @@
-"""Flags that several commands share."""
+"""Options as people type them."""
 
 import json
 from collections.abc import Sequence
-from typing import Annotated, Any
-
-from cyclopts import Parameter
+from typing import Any
 
 from stepwire.errors import InvalidInputError
-
-SetFlag = Annotated[
-    tuple[str, ...],
-    Parameter(
-        name="--set",
-        metavar="KEY=VALUE",
-        show_default=False,
-        help="An option of the environment; `stepwire list ENV` shows them. Repeatable.",
-    ),
-]
-AtFlag = Annotated[
-    str | None,
-    Parameter(metavar="HOST:PORT", help="The environment service. Default: a private one."),
-]
-JsonFlag = Annotated[
-    bool, Parameter(name="--json", show_default=False, help="Print one JSON object.")
-]
 
 
 def parse_options(assignments: Sequence[str]) -> dict[str, Any]:

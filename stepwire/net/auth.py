@@ -12,7 +12,7 @@ from stepwire.errors import InvalidInputError
 from stepwire.net.security import Security
 
 
-class Gate(grpc.ServerInterceptor):
+class AuthInterceptor(grpc.ServerInterceptor):
     """Health checks need no token, so that an orchestrator can make them."""
 
     def __init__(self, security: Security) -> None:

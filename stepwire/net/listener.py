@@ -10,7 +10,7 @@ from grpc_reflection.v1alpha import reflection
 
 from stepwire.errors import InvalidInputError, LimitError
 from stepwire.net.allocator import keep_large_buffers
-from stepwire.net.auth import Gate
+from stepwire.net.auth import AuthInterceptor
 from stepwire.net.channels import SERVER_OPTIONS, split_address
 from stepwire.net.security import Security
 
@@ -43,7 +43,7 @@ class Listener:
         self._threads = ThreadPoolExecutor(streams + _SPARE_THREADS, thread_name_prefix="call")
         self.grpc = grpc.server(
             self._threads,
-            interceptors=[Gate(self.security)],
+            interceptors=[AuthInterceptor(self.security)],
             options=list(SERVER_OPTIONS.items()),
             maximum_concurrent_rpcs=streams + _MOST_WAITING,
         )

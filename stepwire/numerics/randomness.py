@@ -12,20 +12,20 @@ from numpy.typing import NDArray
 
 from stepwire.numerics.compiled import gather, inlined, kernel
 
-Stream = NDArray[np.uint64]
+RngState = NDArray[np.uint64]
 Bits = NDArray[np.uint32]
 
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 
 
-def new_stream(seed: int | np.random.SeedSequence | None) -> Stream:
+def new_rng(seed: int | np.random.SeedSequence | None) -> RngState:
     """A stream that depends on `seed` alone; `None` takes entropy from the system."""
     return np.random.default_rng(seed).integers(1 << 64, size=1, dtype=np.uint64)
 
 
-def branch(stream: Stream) -> Stream:
+def branch(rng: RngState) -> RngState:
     """Another stream, which depends on this one alone."""
-    return random_bits(stream, 2).view(np.uint64)
+    return random_bits(rng, 2).view(np.uint64)
 
 
 @inlined
@@ -37,22 +37,22 @@ def scramble(word: np.uint64) -> np.uint64:
 
 
 @kernel
-def random_bits(stream: Stream, count: int) -> Bits:
+def random_bits(rng: RngState, count: int) -> Bits:
     """`count` uniform 32-bit integers."""
     words = np.empty((count + 1) // 2, np.uint64)
-    counter = stream[0]
+    counter = rng[0]
     for i in range(len(words)):
         counter += _STRIDE
         words[i] = scramble(counter)
-    stream[0] = counter
+    rng[0] = counter
     return words.view(np.uint32)[:count]
 
 
 @inlined
-def uniform(stream: Stream) -> float:
+def uniform(rng: RngState) -> float:
     """One number from 0 up to 1."""
-    stream[0] += _STRIDE
-    return float(scramble(stream[0]) >> np.uint64(11)) * 2.0**-53
+    rng[0] += _STRIDE
+    return float(scramble(rng[0]) >> np.uint64(11)) * 2.0**-53
 
 
 @inlined
@@ -61,10 +61,10 @@ def below(bits: np.uint32, count: int) -> np.uint64:
     return (np.uint64(bits) * np.uint64(count)) >> np.uint64(32)
 
 
-def normals(stream: Stream, *shape: int) -> NDArray[np.float32]:
+def normals(rng: RngState, *shape: int) -> NDArray[np.float32]:
     """Sixteen random bits pick a quantile: a normal number for the price of a look-up."""
     size = math.prod(shape)
-    draws = random_bits(stream, (size + 1) // 2).view(np.uint16)[:size]
+    draws = random_bits(rng, (size + 1) // 2).view(np.uint16)[:size]
     return gather(_quantiles(), draws).reshape(shape)
 
 

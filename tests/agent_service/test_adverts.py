@@ -70,7 +70,7 @@ def test_only_adverts_that_are_running_are_shown(algorithm):
         assert step.states.masks[np.arange(step.copies), step.actions].all()
         masks.append(step.states.masks[0])
 
-    train("ads", {"lifetime": 2000}, steps=12_000, algorithm=algorithm, watchers=[watch])
+    train("ads", {"lifetime": 2000}, steps=12_000, algorithm=algorithm, callbacks=[watch])
     assert np.mean(masks, axis=0) == pytest.approx(0.5, abs=0.05)
 
 

@@ -15,7 +15,7 @@ from agent_service.core.step import States, Step
 from agent_service.runs import checkpoints
 from agent_service.runs.learning_curve import POINTS, Curve
 from agent_service.runs.run import FORMAT, read_curve
-from agent_service.training.trainer import Training
+from agent_service.training.trainer import Trainer
 from stepwire.errors import InvalidInputError
 from stepwire.numerics.lookup import Lookup
 from tests import reference
@@ -60,9 +60,9 @@ def test_a_checkpoint_holds_all_that_a_learner_knows(algorithm):
     Path("policy.csv").write_text("state,action\n" + "".join(f"{s},{s % 4}\n" for s in range(23)))
     settings = {"policy": "policy.csv"} if algorithm == "td" else {}
     seen = []
-    watchers = [lambda training, step: seen.append((training, step))]
-    run = train(name, algorithm=algorithm, steps=4000, copies=8, watchers=watchers, **settings)
-    original, restored = seen[0][0], Training(run.problem, run.settings, run.files)
+    callbacks = [lambda trainer, step: seen.append((trainer, step))]
+    run = train(name, algorithm=algorithm, steps=4000, copies=8, callbacks=callbacks, **settings)
+    original, restored = seen[0][0], Trainer(run.problem, run.settings, run.files)
     with checkpoints.opened(run.path) as arrays:
         restored.restore(arrays)
     original.forget(0)
@@ -70,11 +70,11 @@ def test_a_checkpoint_holds_all_that_a_learner_knows(algorithm):
         original.learner.algorithm.model.counts.tried[
             : original.learner.algorithm.model.counts.used[1]
         ].sort()
-    for training in original, restored:
+    for trainer in original, restored:
         for _, step in seen[:50]:
             step.states.promised = step.following.promised = None
-            training.learner.select(step.states)
-            training.learner.update(step)
+            trainer.learner.select(step.states)
+            trainer.learner.update(step)
     assert restored.learner.values.weights == pytest.approx(
         original.learner.values.weights, abs=1e-6
     )
@@ -82,12 +82,12 @@ def test_a_checkpoint_holds_all_that_a_learner_knows(algorithm):
 
 
 def test_a_resumed_run_finishes_its_budget_and_learns(address):
-    def interrupt(training, _):
-        if training.curve.steps > 10_000_000:
+    def interrupt(trainer, _):
+        if trainer.curve.steps > 10_000_000:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train("gridworld", at=address, steps=30_000_000, out="run", watchers=[interrupt])
+        train("gridworld", at=address, steps=30_000_000, out="run", callbacks=[interrupt])
     assert agent_service.load_run("run").status == "interrupted"
     assert 30_000_000 <= stepwire_json("resume", "run")["steps"] < 31_000_000
     assert learned_values(agent_service.load_run("run"))[0] > 0.99 * reference.OPTIMUM["water"]
@@ -124,14 +124,14 @@ def test_damage_anywhere_in_a_checkpoint_is_named_and_the_one_before_remains():
         path.write_bytes(
             content[:at] + bytes([content[at] ^ 1 << chance.randrange(8)]) + content[at + 1 :]
         )
-        training = Training(run.problem, run.settings, {})
+        trainer = Trainer(run.problem, run.settings, {})
         try:
             with checkpoints.opened(run.path) as arrays:
-                training.restore(arrays)
+                trainer.restore(arrays)
         except InvalidInputError:
             noticed += 1
         else:
-            assert np.array_equal(training.learner.values.weights, good)
+            assert np.array_equal(trainer.learner.values.weights, good)
     assert noticed > 200
     path.write_bytes(content[:1000])
     assert "remove it to go back to" in stepwire("resume", "run", "--steps", 5000, status=2).stderr

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_service.config.settings import Settings
-from agent_service.core.action_grid import Actions
+from agent_service.core.action_grid import ActionGrid
 from agent_service.core.step import States
 from agent_service.linear.features import make_features
 from stepwire.core.spaces import Layout
@@ -96,7 +96,7 @@ def test_a_table_too_large_for_memory_is_refused():
 
 def choices(space, levels=None):
     layout = Layout(space, "action")
-    actions = Actions(layout, levels)
+    actions = ActionGrid(layout, levels)
     batch = actions.batch(np.arange(actions.count))
     assert actions.nearest(batch).tolist() == list(range(actions.count))
     values = layout.unstack(batch)

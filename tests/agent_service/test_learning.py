@@ -120,10 +120,10 @@ def test_a_time_limit_does_not_bias_values_low(address):
 def test_exploration_waits_for_the_first_reward(address):
     epsilons = []
 
-    def watch(training, step):
-        epsilons.append(training.learner.algorithm.exploration.schedule.now())
+    def watch(trainer, step):
+        epsilons.append(trainer.learner.algorithm.exploration.schedule.now())
 
-    train("Needle", {"after": 400}, at=address, steps=500, copies=1, watchers=[watch])
+    train("Needle", {"after": 400}, at=address, steps=500, copies=1, callbacks=[watch])
     assert epsilons[399] == epsilons[0] > 10 * epsilons[-1]
 
 

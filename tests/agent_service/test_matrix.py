@@ -62,7 +62,7 @@ def run(algorithm, problem, **settings):
         settings["policy"] = "policy.csv"
     if algorithm in BANDITS:
         settings["gamma"] = 0
-    found = train(name, options, algorithm=algorithm, watchers=[watch], **settings)
+    found = train(name, options, algorithm=algorithm, callbacks=[watch], **settings)
     assert np.isfinite(found.policy.weights).all()
     return found
 

@@ -103,7 +103,7 @@ def test_scoring_opens_no_more_copies_than_training_did(learn, copies):
             used.add(self)
             return super().step(action)
 
-    learn(Counted, {"length": 2}, copies=copies, steps=60, watchers=[lambda *_: used.clear()])
+    learn(Counted, {"length": 2}, copies=copies, steps=60, callbacks=[lambda *_: used.clear()])
     assert len(used) == copies
 
 
@@ -124,7 +124,7 @@ def test_scoring_costs_a_device_a_tenth_of_its_training_and_one_reset_an_episode
             calls["step"] += 1
             return super().step(action)
 
-    run = learn(Motor, {"length": length}, steps=1000, watchers=[lambda *_: calls.clear()])
+    run = learn(Motor, {"length": length}, steps=1000, callbacks=[lambda *_: calls.clear()])
     assert calls == {"step": 100, "reset": resets}  # the last episode restarts too
     assert "random" not in run.score
 

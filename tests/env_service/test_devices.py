@@ -17,7 +17,7 @@ import stepwire
 from agent_service.runs.storage import StorageError
 from env_service import Server
 from stepwire.cli.operate import operate
-from stepwire.client.replicas import Place, Replicas
+from stepwire.client.replicas import Endpoint, Replicas
 from stepwire.client.service import Service
 from stepwire.errors import (
     DeadlineError,
@@ -150,7 +150,10 @@ def test_it_stops_when_it_raises(at):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_it_stops_when_its_service_is_told_to_end(number):
-    with serving(motor.SERVED) as process, Service.connect(process.address, patience=0) as service:
+    with (
+        serving(motor.SERVED) as process,
+        Service.connect(process.address, reconnect_timeout=0) as service,
+    ):
         session = service.open("motor", {"timeout": 60.0}, 1)
         session.reset()
         process.send_signal(number)
@@ -249,7 +252,7 @@ def test_a_stop_outlasts_a_kill_even_if_the_device_then_only_dials():
         control(process.address, order="stopped")
     with serving(motor.SERVED, listen=process.address), Service.connect(process.address) as service:
         assert service.open("motor", {}, 1).reset().endings.reasons == [4]
-    place = Place(await_device=dock)
+    place = Endpoint(await_device=dock)
     with started("serve", motor.SERVED, "--dial", dock), Replicas(place) as replicas:
         assert replicas.first().open("motor", {}, 1).reset().endings.reasons == [4]
     assert not events()
@@ -276,7 +279,9 @@ def test_a_slow_step_with_a_live_learner_is_not_silence(at, dials):
     with ExitStack() as stack:
         service = stack.enter_context(Service.connect(at))
         if dials:
-            replicas = stack.enter_context(Replicas(Place(await_device=(dock := free_address()))))
+            replicas = stack.enter_context(
+                Replicas(Endpoint(await_device=(dock := free_address())))
+            )
             stack.enter_context(started("serve", "faulty=tests.motor:Faulty", "--dial", dock))
             service = replicas.first()
         with service.open("faulty", {"pause": 1.0}, 1) as session:
@@ -299,7 +304,7 @@ def test_a_client_with_no_heartbeats_has_slow_steps_until_it_disconnects(at):
 
 @pytest.mark.parametrize("loss", ["timeout", "stall"])
 def test_it_stops_when_its_learner_is_lost_during_a_step(at, loss):
-    with Proxy(at) as proxy, Service.connect(proxy.address, patience=0) as service:
+    with Proxy(at) as proxy, Service.connect(proxy.address, reconnect_timeout=0) as service:
         session = service.open(
             "faulty", {"pause": 1.5}, 1, timeout=0.3 if loss == "timeout" else 60
         )
@@ -363,7 +368,7 @@ def test_a_device_that_will_not_stop_is_kept_open_until_it_does(at):
 def test_every_device_stops_whatever_another_does():
     with (
         serving("faulty=tests.motor:Faulty", motor.SERVED) as process,
-        Service.connect(process.address, patience=0) as service,
+        Service.connect(process.address, reconnect_timeout=0) as service,
     ):
         service.open("faulty", {"hangs": True, "timeout": 60.0}, 1).reset()
         service.open("motor", {"timeout": 60.0}, 1).reset()
@@ -439,12 +444,12 @@ def test_neither_clamping_nor_an_override_runs_a_masked_action(at):
 def test_a_learner_waits_out_an_operators_stop_and_learns_nothing_from_it(at):
     with Service.connect(at) as operator:
 
-        def meddle(training, step):
-            if training.curve.steps == 50 and not len(step.interrupted):
+        def meddle(trainer, step):
+            if trainer.curve.steps == 50 and not len(step.interrupted):
                 operator.operate("motor", "stopped")
                 threading.Timer(0.5, operator.operate, ["motor", "released"]).start()
 
-        run = train("motor", at=at, steps=100, watchers=[meddle])
+        run = train("motor", at=at, steps=100, callbacks=[meddle])
     assert run.steps == len(steps_run()) == 100
 
 
@@ -477,11 +482,11 @@ def test_a_device_dials_in_through_cuts_and_serves_one_learner_after_another():
     dock = free_address()
     with Proxy(dock) as proxy, started("serve", motor.SERVED, "--dial", proxy.address):
 
-        def cut(training, _):
-            if training.curve.steps % 20 == 10:
+        def cut(trainer, _):
+            if trainer.curve.steps % 20 == 10:
                 proxy.cut()
 
-        run = train("motor", {"timeout": 30.0}, await_device=dock, steps=200, watchers=[cut])
+        run = train("motor", {"timeout": 30.0}, await_device=dock, steps=200, callbacks=[cut])
         assert run.steps == len(steps_run()) == 200
         assert events().count("reset") == 1
         remote = train("gridworld", await_device=dock, steps=50_000, algorithm="q-learning")

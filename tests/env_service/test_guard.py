@@ -22,7 +22,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from env_service.base import Copies, World
+from env_service.base import BatchedEnv, EnvFactory
 from env_service.runtime.guard import (
     MOST_STOP_CALLS,
     STOP_SECONDS,
@@ -31,7 +31,7 @@ from env_service.runtime.guard import (
     Guard,
     State,
 )
-from env_service.runtime.guarded_env import GuardedCopy
+from env_service.runtime.guarded_env import GuardedEnv
 from env_service.runtime.stop_record import StopRecord
 from stepwire.core.description import Description, Device
 from stepwire.core.outcome import ONLY_COPY, TERMINATED, Endings, Outcome
@@ -92,7 +92,7 @@ class SimulatedClock:
         self._back.release()
 
 
-class Arm(World, Copies):
+class Arm(EnvFactory, BatchedEnv):
     """Its motors are on from the start of a command, and again at its end, until a stop."""
 
     def __init__(self, history, period, by_hand):
@@ -202,7 +202,7 @@ class History(RuleBasedStateMachine):
         def run():
             with suppress(LimitError):
                 client = Client(lambda: self.connected, self.heartbeats)
-                self.copy = self.copy or GuardedCopy(self.arm, self.guard, client, False, "")
+                self.copy = self.copy or GuardedEnv(self.arm, self.guard, client, False, "")
                 try:
                     if command == "reset":
                         self.copy.reset(None, {})

@@ -23,7 +23,7 @@ CLIENTS = 200
 
 
 def well_behaved(address, chance, tally):
-    with Service.connect(address, patience=0) as service:
+    with Service.connect(address, reconnect_timeout=0) as service:
         start = time.monotonic()
         try:
             with service.open("gridworld", {}, 100) as session:

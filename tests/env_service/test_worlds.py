@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from env_service.envs.navigation.floor_plans import Plan
+from env_service.envs.navigation.floor_plans import FloorPlan
 from env_service.envs.navigation.robot import Robot, RobotOptions
 from stepwire.errors import InvalidInputError
 from tests import reference
@@ -33,7 +33,7 @@ def robot_at(x, y, degrees, *, post=None, wall=None, **options):
         blocked[int(post[1] * 40), int(post[0] * 40)] = True
     if wall:
         blocked[:, int(wall * 40)] = True
-    robot = Robot(RobotOptions(telemetry=True, **options), Plan(blocked, 0.025))
+    robot = Robot(RobotOptions(telemetry=True, **options), FloorPlan(blocked, 0.025))
     copies = robot.open(1, True)
     copies.reset(0, {})
     heading = math.radians(degrees)

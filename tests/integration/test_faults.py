@@ -63,7 +63,7 @@ def walk(container, security, done, tally):
         trusting = replace(security, trusted_hosts=host)
         with (
             suppress(*LOST, NotFoundError),
-            Service.connect(f"{host}:50051", security=trusting, patience=3) as service,
+            Service.connect(f"{host}:50051", security=trusting, reconnect_timeout=3) as service,
             service.open("gridworld", options, 1) as session,
         ):
             place = int(session.reset().observations[0][0])

@@ -31,8 +31,8 @@ def at_steps(**events):
     """A watcher that calls each function once, when the run passes the steps in its name."""
     due = sorted((int(name.removeprefix("at_")), event) for name, event in events.items())
 
-    def watch(training, _):
-        if due and training.curve.steps >= due[0][0]:
+    def watch(trainer, _):
+        if due and trainer.curve.steps >= due[0][0]:
             due.pop(0)[1]()
 
     return watch
@@ -47,7 +47,7 @@ def test_a_run_survives_a_killed_replica_and_outpaces_a_stalled_one():
     with serving() as killed, serving() as stalled, serving() as steady:
         watch = at_steps(at_2000000=killed.kill, at_4000000=lambda: strike(stalled, signal.SIGSTOP))
         at = [each.address for each in (killed, stalled, steady)]
-        assert_learned(train("gridworld", at=at, steps=30_000_000, patience=300, watchers=[watch]))
+        assert_learned(train("gridworld", at=at, steps=30_000_000, patience=300, callbacks=[watch]))
 
 
 def test_a_name_is_looked_up_again_so_that_new_replicas_join(monkeypatch):
@@ -62,12 +62,12 @@ def test_a_name_is_looked_up_again_so_that_new_replicas_join(monkeypatch):
     with ExitStack() as stack:
         first, second = (stack.enter_context(Server(listen=f"127.0.0.{k}:{port}")) for k in (2, 3))
 
-        def watch(training, _):
+        def watch(trainer, _):
             hosts[1:] = ["127.0.0.3"]
             if second.service.steps["gridworld"] > 100_000:
-                training.stop.set()
+                trainer.stop.set()
 
-        run = train("gridworld", at=f"pool:{port}", steps=10**12, copies=1000, watchers=[watch])
+        run = train("gridworld", at=f"pool:{port}", steps=10**12, copies=1000, callbacks=[watch])
         assert run.steps == first.service.steps["gridworld"] + second.service.steps["gridworld"]
         assert len(first.service.sessions) == len(second.service.sessions) == 0
 
@@ -75,12 +75,12 @@ def test_a_name_is_looked_up_again_so_that_new_replicas_join(monkeypatch):
 def test_a_replica_that_is_down_at_the_start_joins_later(address):
     late, servers = free_address(), []
 
-    def watch(training, _):
+    def watch(trainer, _):
         servers[:] = servers or [Server(listen=late)]
         if servers[0].service.steps["gridworld"]:
-            training.stop.set()
+            trainer.stop.set()
 
-    train("gridworld", at=[late, address], steps=10**12, copies=100, watchers=[watch])
+    train("gridworld", at=[late, address], steps=10**12, copies=100, callbacks=[watch])
     servers[0].stop()
 
 
@@ -88,7 +88,7 @@ def test_a_run_fails_and_is_saved_when_every_replica_is_gone():
     with serving() as one, serving() as two, pytest.raises(UnreachableError):
         train(
             "gridworld", at=[one.address, two.address], steps=10**12, patience=0.5, out="run",
-            watchers=[at_steps(at_1=one.kill, at_2=two.kill)],
+            callbacks=[at_steps(at_1=one.kill, at_2=two.kill)],
         )  # fmt: skip
     assert agent_service.load_run("run").steps
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from env_service import Server
-from env_service.envs.tabular.finite import FiniteCopies, FiniteWorld
+from env_service.envs.tabular.finite import TabularBatch, TabularFactory
 from env_service.registry import BUILT_IN, Registry
 from env_service.runtime import guard, guarded_env, service, session, sessions
 from stepwire.cli.check import verdicts
@@ -118,7 +118,9 @@ BREAKAGES = {
     "description": edit_description(max_copies=0),
     "unknown-environment": on(Registry, "world", lambda f, self, _, o: f(self, "gridworld", o)),
     "unknown-option": on(Registry, "world", lambda f, self, name, _: f(self, name, {})),
-    "model": on(FiniteWorld, "model", lambda f, self: replace(f(self), starts=f(self).starts * 2)),
+    "model": on(
+        TabularFactory, "model", lambda f, self: replace(f(self), starts=f(self).starts * 2)
+    ),
     "opening": edit_description(discount=0.1),
     "too-many-copies": on(session, "_check_copies", lambda *_: None),
     "exclusive": share_the_device,
@@ -130,10 +132,10 @@ BREAKAGES = {
         lambda f, self, key, slot: slot.session.closed and f(self, key, slot),
     ),
     "step-before-reset": on(session.Session, "_prepare", step_early),
-    "outcomes": on(FiniteCopies, "step", lambda f, *a: replace(f(*a), rewards=np.zeros(3))),
+    "outcomes": on(TabularBatch, "step", lambda f, *a: replace(f(*a), rewards=np.zeros(3))),
     "malformed-action": on(session, "read_batch", unchecked),
     "action-out-of-range": on(session, "read_batch", unchecked),
-    "seed": on(FiniteCopies, "reset", lambda f, self, _, options: f(self, next(SEEDS), options)),
+    "seed": on(TabularBatch, "reset", lambda f, self, _, options: f(self, next(SEEDS), options)),
     "exactly-once": on(
         session.Session,
         "answer",
@@ -141,10 +143,10 @@ BREAKAGES = {
             self._run(request) if request.sequence == self._last.sequence else f(self, request)
         ),
     ),
-    "time-limit": on(FiniteCopies, "step", lambda f, *a: replace(f(*a), endings=None)),
-    "rendering": on(FiniteCopies, "render", lambda *_: np.zeros((4, 4), np.uint8)),
-    "expiry": on(guarded_env.GuardedCopy, "_command", never_expire),
-    "watchdog": on(guarded_env.GuardedCopy, "_command", never_silent),
+    "time-limit": on(TabularBatch, "step", lambda f, *a: replace(f(*a), endings=None)),
+    "rendering": on(TabularBatch, "render", lambda *_: np.zeros((4, 4), np.uint8)),
+    "expiry": on(guarded_env.GuardedEnv, "_command", never_expire),
+    "watchdog": on(guarded_env.GuardedEnv, "_command", never_silent),
 }
 
 

@@ -41,11 +41,11 @@ def test_a_run_that_is_cut_ends_with_the_same_weights(address, cuts):
                 proxy.cut_within = 3000
                 proxy.cut()
 
-        def stop_cutting(training, _):
-            proxy.cut_within *= not training.done()
+        def stop_cutting(trainer, _):
+            proxy.cut_within *= not trainer.done()
 
         cut = train(
-            "gridworld", at=proxy.address, watchers=[start_cutting, stop_cutting], **settings
+            "gridworld", at=proxy.address, callbacks=[start_cutting, stop_cutting], **settings
         )
     assert proxy.cuts >= cuts
     assert np.array_equal(cut.policy.weights, train("gridworld", **settings).policy.weights)
@@ -68,13 +68,13 @@ def test_a_caller_is_told_that_its_session_is_gone_and_can_reset():
 def test_a_learner_starts_afresh_and_learns_nothing_across_the_gap(algorithm):
     servers = [Server({"Ladder": custom.Ladder}, "127.0.0.1:0")]
 
-    def restart(training, _):
-        if training.curve.steps % 101 == 0:
+    def restart(trainer, _):
+        if trainer.curve.steps % 101 == 0:
             servers[-1].stop()
             servers.append(Server({"Ladder": custom.Ladder}, servers[0].address))
 
     settings = {"algorithm": algorithm, "copies": 1, "steps": 600, "gamma": 1, "alpha": 0.5}
-    run = train("Ladder", at=servers[0].address, watchers=[restart], **settings)
+    run = train("Ladder", at=servers[0].address, callbacks=[restart], **settings)
     servers[-1].stop()
     assert len(servers) == 6
     assert run.policy.weights[:4, 0] == pytest.approx([4, 3, 2, 1], abs=1e-6)
@@ -91,7 +91,7 @@ def test_a_step_past_its_deadline_is_named(address):
 
 def test_sessions_whose_traffic_is_silently_dropped_are_freed():
     with Server(listen="127.0.0.1:0", max_sessions=4) as server, Proxy(server.address) as proxy:
-        silent = Service.connect(proxy.address, patience=0.5)
+        silent = Service.connect(proxy.address, reconnect_timeout=0.5)
         sessions = [silent.open("gridworld", {}, 1) for _ in range(4)]
         proxy.stall()
         with Service.connect(server.address) as service:
@@ -105,7 +105,7 @@ def test_sessions_whose_traffic_is_silently_dropped_are_freed():
 
 
 def test_keepalive_notices_a_frozen_service():
-    with serving() as process, Service.connect(process.address, patience=0) as service:
+    with serving() as process, Service.connect(process.address, reconnect_timeout=0) as service:
         session = service.open("gridworld", {}, 1, timeout=120)
         strike(process, signal.SIGSTOP)
         start = time.monotonic()

@@ -134,7 +134,9 @@ def test_a_device_that_dials_in_needs_the_token(authority):
             assert stranger.wait(60) == 1
 
         with started("serve", "--dial", dock, env=os.environ | right):
-            train("mdp", await_device=dock, security=own, steps=50, watchers=[wait_for_the_refusal])
+            train(
+                "mdp", await_device=dock, security=own, steps=50, callbacks=[wait_for_the_refusal]
+            )
         assert "the token is wrong" in stranger.stderr.read()
 
 

@@ -11,7 +11,7 @@ class OverBudgetError(Exception):
 
 
 @dataclass
-class Budget:
+class WorkBudget:
     """Counts multiply-adds rather than seconds, so that the outcome does not depend on the load."""
 
     left: float = math.inf

@@ -10,7 +10,7 @@ import numpy as np
 
 from agent_service.core.problem import Problem
 from agent_service.core.step import States
-from agent_service.evaluation.exact.budget import Budget, OverBudgetError
+from agent_service.evaluation.exact.budget import OverBudgetError, WorkBudget
 from agent_service.evaluation.exact.process import Process
 from agent_service.evaluation.exact.solution import Solution, UnboundedTotalError, gain, solve_model
 from agent_service.linear.policy import Policy
@@ -47,7 +47,7 @@ def _solve_if_small(
     states = int(problem.description.observations.leaves[0].counts)
     if states <= _MOST_STATES and states * (problem.horizon or 1) <= _MOST_BACKUPS:
         with suppress(OverBudgetError, LimitError):
-            return solve_model(service.model(name, options), problem, Budget(_WORK))
+            return solve_model(service.model(name, options), problem, WorkBudget(_WORK))
     return None
 
 
@@ -55,7 +55,7 @@ def compare(policy: Policy, optimum: Solution | None) -> dict[str, Any]:
     """The exact figures of a score. docs/runs.md describes each key."""
     if optimum is None:
         return {}
-    problem, process = optimum.problem, replace(optimum.process, budget=Budget(_WORK))
+    problem, process = optimum.problem, replace(optimum.process, budget=WorkBudget(_WORK))
     try:
         value, best = _exact_value(policy, process), optimum.start_value
     except OverBudgetError:
@@ -64,7 +64,7 @@ def compare(policy: Policy, optimum: Solution | None) -> dict[str, Any]:
     if problem.horizon:
         within = value
     elif limit and not process.restarts:
-        process = replace(process, budget=Budget(_WORK / 5))
+        process = replace(process, budget=WorkBudget(_WORK / 5))
         with suppress(OverBudgetError):
             within = _within_limit(process, problem, _chances(policy, process))
             best_within = _within_limit(process, problem)

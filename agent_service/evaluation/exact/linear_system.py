@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from agent_service.evaluation.exact.budget import Budget
+from agent_service.evaluation.exact.budget import WorkBudget
 from stepwire.core.arrays import Floats
 
 _WIDEST_FRONT = 1500  # states; a dense block of this size is factored in a moment
@@ -15,7 +15,7 @@ _RESTARTS, _ITERATIONS = 30, 100
 
 
 def solve_bellman(
-    chain: sparse.csr_array, rewards: Floats, budget: Budget, guess: Floats | None = None
+    chain: sparse.csr_array, rewards: Floats, budget: WorkBudget, guess: Floats | None = None
 ) -> Floats:
     """Maps and queues have sparse LU factors, and mix too slowly for an iterative method. Random
     tables are the other way round.
@@ -53,7 +53,7 @@ def _front(chain: sparse.csr_array) -> int:
 
 
 def _iterate(
-    matrix: sparse.csr_array, rewards: Floats, budget: Budget, guess: Floats | None
+    matrix: sparse.csr_array, rewards: Floats, budget: WorkBudget, guess: Floats | None
 ) -> Floats | None:
     """BiCGSTAB (van der Vorst, 1992), restarted when it breaks down. None if it stalls."""
     values = np.zeros(len(rewards)) if guess is None else guess.copy()

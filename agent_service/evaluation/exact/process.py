@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from agent_service.evaluation.exact.budget import Budget
+from agent_service.evaluation.exact.budget import WorkBudget
 from agent_service.evaluation.exact.linear_system import solve_bellman
 from stepwire.core.arrays import Flags, Floats, Integers
 from stepwire.core.model import Model, spread
@@ -32,12 +32,12 @@ class Process:
     """Each pair's expected reward."""
     restarts: bool
     """Whether `moves` leads on from the end of an episode to the next one's start."""
-    budget: Budget
+    budget: WorkBudget
 
     @classmethod
-    def of(cls, model: Model, budget: Budget | None = None, *, endless: bool = False) -> Self:
+    def of(cls, model: Model, budget: WorkBudget | None = None, *, endless: bool = False) -> Self:
         """With `endless`, an episode's end leads on to the next one's start."""
-        budget = budget or Budget()
+        budget = budget or WorkBudget()
         budget.spend(100 * len(model.pairs))
         states = np.flatnonzero(model.reachable)
         pairs = (states[:, None] * model.actions + np.arange(model.actions)).ravel()

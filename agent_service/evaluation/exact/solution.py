@@ -7,7 +7,7 @@ import numpy as np
 
 from agent_service.core.memory import check_bytes
 from agent_service.core.problem import Problem
-from agent_service.evaluation.exact.budget import Budget
+from agent_service.evaluation.exact.budget import WorkBudget
 from agent_service.evaluation.exact.iteration import UnboundedError, best_policy
 from agent_service.evaluation.exact.process import ALMOST_ONE, Process
 from stepwire.core.arrays import Floats, Integers
@@ -64,7 +64,7 @@ class Solution:
         return cls(problem, process, start_value, all_values, q, policy, final, given is None)
 
 
-def solve_model(model: Model, problem: Problem, budget: Budget | None = None) -> Solution:
+def solve_model(model: Model, problem: Problem, budget: WorkBudget | None = None) -> Solution:
     process = Process.of(model, budget, endless=problem.objective == "average")
     if problem.horizon:
         found = _induct(process, problem.horizon, problem.discount)

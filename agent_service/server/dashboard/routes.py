@@ -102,14 +102,14 @@ def routes(manager: Manager) -> APIRouter:
 
     @router.get("/runs/{name}/episode.gif")
     def get_film(name: str, seed: Annotated[int, Query(ge=0, lt=2**31)] = 0) -> Response:
-        run, animation = store.open_with_policy(name), io.BytesIO()
+        run, gif = store.open_with_policy(name), io.BytesIO()
         if run.environment in UNSERVED:
             raise NotReadyError(f"{run.environment} draws no pictures")
         with one_film_at_a_time:
             animation.save_film(
                 animation.frames(run, directory.service(run.environment), seed), animation
             )
-        return Response(animation.getvalue(), media_type="image/gif")
+        return Response(gif.getvalue(), media_type="image/gif")
 
     @router.get("/environments")
     def list_environments() -> Any:

@@ -46,7 +46,7 @@ class Entries(NamedTuple):
     baseline: Flags
 
 
-class Ledger:
+class DecisionLog:
     def __init__(self, run: Path, description: Description, window: float) -> None:
         self._path, self._window, self._lock = run / FILE, window, threading.Lock()
         self._leaf = description.observations.leaves[0]

@@ -17,10 +17,10 @@ from agent_service.evaluation.intervals import interval_of
 from agent_service.runs.run import Run
 from agent_service.sources.base import Source
 from agent_service.sources.live import options as live
-from agent_service.sources.live.decision_log import Entries, Ledger
+from agent_service.sources.live.decision_log import DecisionLog, Entries
 from agent_service.sources.offline.logged_env import (
     Decisions,
-    LoggedFeed,
+    LoggedEnv,
     describe_decisions,
     for_logged_steps,
 )
@@ -33,8 +33,10 @@ _ENDLESS = 10**15  # steps
 _IDLE_SECONDS = 0.1
 
 
-def open_ledger(run: Run) -> Ledger:
-    return Ledger(run.path, run.description, live.Options.parse(run.options, "live option").window)
+def open_decision_log(run: Run) -> DecisionLog:
+    return DecisionLog(
+        run.path, run.description, live.Options.parse(run.options, "live option").window
+    )
 
 
 class LiveSource(Source):
@@ -52,9 +54,11 @@ class LiveSource(Source):
         return for_logged_steps(given, problem, _ENDLESS), 1
 
     def openers(self, run: Run) -> dict[str, Opener]:
-        def follow(share: Share, stack: ExitStack) -> LoggedFeed:
-            ledger = stack.enter_context(closing(open_ledger(run)))
-            return LoggedFeed(partial(next, _as_they_settle(ledger, share.steps)), share.copies)
+        def follow(share: Share, stack: ExitStack) -> LoggedEnv:
+            decision_log = stack.enter_context(closing(open_decision_log(run)))
+            return LoggedEnv(
+                partial(next, _as_they_settle(decision_log, share.steps)), share.copies
+            )
 
         return {"the ledger": follow}
 
@@ -106,15 +110,15 @@ def _earnings(count: float, total: float, squares: float) -> dict[str, Any]:
 
 
 def _settled(run: Run) -> Iterator[Entries]:
-    with closing(open_ledger(run)) as ledger:
-        yield from ledger.read(0, ledger.seal())
+    with closing(open_decision_log(run)) as decision_log:
+        yield from decision_log.read(0, decision_log.seal())
 
 
-def _as_they_settle(ledger: Ledger, place: int) -> Iterator[Decisions | None]:
+def _as_they_settle(decision_log: DecisionLog, position: int) -> Iterator[Decisions | None]:
     while True:
-        if (sealed := ledger.seal()) <= place:
+        if (sealed := decision_log.seal()) <= position:
             time.sleep(_IDLE_SECONDS)
             yield None
-        for entries in ledger.read(place, sealed):
+        for entries in decision_log.read(position, sealed):
             yield entries.decisions
-        place = max(place, sealed)
+        position = max(position, sealed)

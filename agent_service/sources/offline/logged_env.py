@@ -35,7 +35,7 @@ class Decisions(NamedTuple):
         )
 
 
-class LoggedFeed:
+class LoggedEnv:
     """Whatever it is sent, it answers that the logged actions ran, and that each episode is over.
 
     `more` gives the next decisions, or None if there are none just now.

@@ -19,7 +19,7 @@ from agent_service.evaluation.off_policy import Tally
 from agent_service.runs.run import Run
 from agent_service.sources.base import Source
 from agent_service.sources.offline.encoding import Encoding
-from agent_service.sources.offline.logged_env import Decisions, LoggedFeed, for_logged_steps
+from agent_service.sources.offline.logged_env import Decisions, LoggedEnv, for_logged_steps
 from agent_service.sources.offline.options import Options as LogOptions
 from agent_service.sources.offline.table import LogTable
 from agent_service.training.rollout_workers import Opener, Share
@@ -32,7 +32,7 @@ _MOST_VALUES = 1 << 22  # action values worked out at a time
 
 class LogSource(Source):
     def pose(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
-        if self.place.at or self.place.image or self.place.await_device:
+        if self.endpoint.at or self.endpoint.image or self.endpoint.await_device:
             raise InvalidInputError("ads-log is read here, and needs no service")
         given = LogOptions.parse(options, "ads-log option")
         if given.encoding:
@@ -49,8 +49,8 @@ class LogSource(Source):
         return for_logged_steps(given, problem, rows), 1
 
     def openers(self, run: Run) -> dict[str, Opener]:
-        def open_log(share: Share, _: ExitStack) -> LoggedFeed:
-            return LoggedFeed(partial(next, _round_and_round(run, share.steps)), share.copies)
+        def open_log(share: Share, _: ExitStack) -> LoggedEnv:
+            return LoggedEnv(partial(next, _round_and_round(run, share.steps)), share.copies)
 
         return {"the log": open_log}
 

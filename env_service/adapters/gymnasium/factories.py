@@ -18,10 +18,10 @@ from env_service.adapters.gymnasium.description import single_facts, vector_fact
 from env_service.adapters.gymnasium.masking import check_maskable
 from env_service.adapters.gymnasium.metadata import Declared
 from env_service.adapters.gymnasium.probe import random_steps, shares_state
-from env_service.adapters.gymnasium.single import Env, SingleCopies
+from env_service.adapters.gymnasium.single import Env, SingleEnvBatch
 from env_service.adapters.gymnasium.toy_text import read_table
-from env_service.adapters.gymnasium.vector import VectorCopies
-from env_service.base import Copies, TimeLimit, World
+from env_service.adapters.gymnasium.vector import VectorEnvBatch
+from env_service.base import BatchedEnv, EnvFactory, TimeLimit
 from stepwire.core.description import Description
 from stepwire.core.process import log
 from stepwire.core.validation import Fields
@@ -63,7 +63,7 @@ def options_of(factory: Factory) -> type[FactoryOptions]:
     return create_model("Options", __base__=FactoryOptions, **fields)
 
 
-class FactoryWorld(World):
+class GymnasiumFactory(EnvFactory):
     """One environment is made to be described, and perhaps a second to see whether they share
     state. They are then closed, and sessions make their own.
     """
@@ -106,26 +106,28 @@ class FactoryWorld(World):
         # Its table is read now, since no spare can be made for that while a session holds it.
         self._model = read_table(env) if it.has_model and self.description.exclusive else None
 
-    def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> BatchedEnv:
         make = partial(self._make, **{"render_mode": render_mode} if render_mode else {})
         if self.description.fixed_copies:
-            return VectorCopies(make(), self.description, with_info, render_mode)
+            return VectorEnvBatch(make(), self.description, with_info, render_mode)
         if render_mode or copies == 1:
-            return SingleCopies(make, copies, self.description, with_info, render_mode)
+            return SingleEnvBatch(make, copies, self.description, with_info, render_mode)
         return self._open_many(copies, with_info)
 
-    def _open_many(self, count: int, with_info: bool) -> Copies:
+    def _open_many(self, count: int, with_info: bool) -> BatchedEnv:
         spec = getattr(self._factory, "spec", None)
         if spec and spec.vector_entry_point == cartpole.ENTRY_POINT:
             limit = {"max_episode_steps": self.description.time_limit}
             return cartpole.CartPoles(spec.id, count, self._keywords | limit)
-        here = partial(SingleCopies, self._make, description=self.description, with_info=with_info)
+        here = partial(
+            SingleEnvBatch, self._make, description=self.description, with_info=with_info
+        )
         if workers.CORES == 1 or not (name := _helper_name(self._factory)) or not self._is_slow:
             return here(count)
         options = encode_map(self._options.model_dump(exclude_unset=True))
         choice = pb.Choice(name=name[0], options=options)
         request = pb.Open(environment=choice, copies=count, with_info=with_info)
-        return workers.ShardedCopies(here, name[1], request, self.description)
+        return workers.ShardedBatch(here, name[1], request, self.description)
 
     @cached_property
     def _is_slow(self) -> bool:

@@ -8,7 +8,7 @@ from copy import deepcopy
 
 import numpy as np
 
-from env_service.adapters.gymnasium.single import Env, SingleCopies
+from env_service.adapters.gymnasium.single import Env, SingleEnvBatch
 from stepwire.core.arrays import Array
 from stepwire.core.description import Description
 from stepwire.core.outcome import Outcome
@@ -46,7 +46,7 @@ def shares_state(env: Env, make: Callable[[], Env], description: Description) ->
 
 def random_steps(env: Env, description: Description, seed: int) -> Iterator[Outcome]:
     """A reset with this seed, and then steps. Actions obey masks, and do not depend on the seed."""
-    copies = SingleCopies(lambda: env, 1, description, with_info=False)
+    copies = SingleEnvBatch(lambda: env, 1, description, with_info=False)
     layout, space = description.actions, deepcopy(description.action_space)
     space.seed(0)
     outcome = copies.reset(seed, {})

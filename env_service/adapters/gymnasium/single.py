@@ -36,7 +36,7 @@ class View(NamedTuple):
     info: Info | None
 
 
-class SingleCopies(RestartingCopies):
+class SingleEnvBatch(RestartingCopies):
     def __init__(
         self,
         make: Callable[[], Env],

@@ -25,7 +25,7 @@ from stepwire.core.outcome import (
 from stepwire.errors import InvalidInputError
 
 
-class VectorCopies(RestartingCopies):
+class VectorEnvBatch(RestartingCopies):
     """In next-step mode, the step that only restarts a copy is reported as an interruption.
 
     Its action does not run, so nothing may be learned from it.

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from env_service.base import Copies, RestartingCopies
+from env_service.base import BatchedEnv, RestartingCopies
 from stepwire.core.arrays import Batch, Flags, Integers
 from stepwire.core.description import Description
 from stepwire.core.masks import RESET_MASK
@@ -68,11 +68,15 @@ class Helper:
         threading.Thread(target=self._process.wait, daemon=True).start()
 
 
-class ShardedCopies(RestartingCopies):
+class ShardedBatch(RestartingCopies):
     """Copy i is seeded the same wherever it runs, so sharing out changes no result."""
 
     def __init__(
-        self, here: Callable[[int], Copies], target: str, request: pb.Open, description: Description
+        self,
+        here: Callable[[int], BatchedEnv],
+        target: str,
+        request: pb.Open,
+        description: Description,
     ) -> None:
         super().__init__(request.copies)
         with ExitStack() as stack:

@@ -10,7 +10,7 @@ import pyspiel
 from gymnasium import spaces
 from pydantic import Field, create_model
 
-from env_service.adapters.gymnasium.factories import FactoryOptions, FactoryWorld
+from env_service.adapters.gymnasium.factories import FactoryOptions, GymnasiumFactory
 from env_service.adapters.open_spiel.observations import Sight
 from env_service.adapters.open_spiel.opponents import (
     Opponent,
@@ -63,7 +63,7 @@ def options_of(name: str) -> type[GameOptions]:
     return create_model("Options", __base__=GameOptions, **fields)
 
 
-def build(name: str, options: GameOptions) -> FactoryWorld:
+def build(name: str, options: GameOptions) -> GymnasiumFactory:
     parameters = options.model_dump(exclude_unset=True, exclude=set(GameOptions.model_fields))
     try:
         game = pyspiel.load_game(name, parameters)
@@ -83,7 +83,7 @@ def build(name: str, options: GameOptions) -> FactoryWorld:
 
     seconds = 1e-3 if options.opponent == "search" else 2e-5
     limit = options.model_dump(include={"time_limit"}, exclude_unset=True)
-    return FactoryWorld(factory, seconds, FactoryOptions(**limit), independent=True)
+    return GymnasiumFactory(factory, seconds, FactoryOptions(**limit), independent=True)
 
 
 def result_of(state: Any, player: int) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium import spaces
 
-from env_service.base import Copies, RestartingCopies, World
+from env_service.base import BatchedEnv, EnvFactory, RestartingCopies
 from env_service.envs.rendering.canvas import Canvas
 from stepwire.core import plugins
 from stepwire.core.arrays import Array, Batch, Flags, Floats, Integers
@@ -22,7 +22,7 @@ _COPIES_A_THREAD = 4
 _CONTROLS = int(mujoco.mjtState.mjSTATE_CTRL) | int(mujoco.mjtState.mjSTATE_EQ_ACTIVE)
 
 
-class ArmTask(World):
+class ArmTask(EnvFactory):
     """Everything moves in the x-z plane. A state is the time, the positions and the velocities."""
 
     substeps = 20
@@ -59,7 +59,7 @@ class ArmTask(World):
     def judge(self, positions: Floats, velocities: Floats) -> tuple[Flags, Flags]:
         """Whether each episode is over, and whether it won, from [copy, substep, joint]."""
 
-    def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> BatchedEnv:
         return Arms(self, copies, render_mode)
 
 

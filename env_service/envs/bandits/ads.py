@@ -7,14 +7,14 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
-from env_service.base import Copies, RestartingCopies, World
+from env_service.base import BatchedEnv, EnvFactory, RestartingCopies
 from env_service.envs.rendering.canvas import bar_chart
 from stepwire.core.arrays import Array, Batch, Flags, Floats, Integers
 from stepwire.core.description import Description
 from stepwire.core.outcome import TERMINATED, Endings, Info, LateRewards, Outcome, patched
 from stepwire.core.validation import Fields
 from stepwire.numerics.compiled import kernel
-from stepwire.numerics.randomness import Stream, new_stream, normals, random_bits, uniform
+from stepwire.numerics.randomness import RngState, new_rng, normals, random_bits, uniform
 
 _RELUCTANCE = 3.0  # the log-odds against a click from a user with no tastes
 
@@ -38,7 +38,7 @@ class AdsOptions(Fields):
     """Users before the first. To score on a run's last tastes, give its steps a session."""
 
 
-class Ads(World):
+class Ads(EnvFactory):
     """Choose an advert for each user; a click pays 1."""
 
     Options = AdsOptions
@@ -63,8 +63,8 @@ class Ads(World):
             independent_copies=True,
         )
 
-    def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
-        return AdsCopies(self, copies, render_mode)
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> BatchedEnv:
+        return AdsBatch(self, copies, render_mode)
 
     def tastes(self, users: int) -> Floats:
         """By advert and feature, once this many users have come."""
@@ -78,21 +78,21 @@ class Ads(World):
         return (self._phases + users / self.options.lifetime) % 2 <= 1
 
 
-class AdsCopies(RestartingCopies):
+class AdsBatch(RestartingCopies):
     """Time is counted in this session's users. An advert that is not running gets no click."""
 
     def __init__(self, ads: Ads, count: int, render_mode: str) -> None:
         super().__init__(count, render_mode)
         self._ads = ads
-        self._stream, self._time = new_stream(None), ads.options.elapsed
+        self._rng, self._time = new_rng(None), ads.options.elapsed
         self._everyone = np.arange(count, dtype=np.uint32)
         self._reasons = np.full(count, TERMINATED, np.uint8)
 
     def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
-            self._stream = new_stream(seed)
+            self._rng = new_rng(seed)
         if len(copies) < self.count:  # time goes on, and the clicks that are due still come
-            users = normals(self._stream, len(copies), self._ads.options.features)
+            users = normals(self._rng, len(copies), self._ads.options.features)
             self._users: Array = patched(self._users, copies, users)
             return Outcome([self._users], masks=self._masks)
         if seed is not None:
@@ -102,7 +102,7 @@ class AdsCopies(RestartingCopies):
 
     def step(self, actions: Batch) -> Outcome:
         ads, masks = self._ads, self._masks
-        clicks = _clicks(ads.tastes(self._time), self._users, actions[0], self._stream)
+        clicks = _clicks(ads.tastes(self._time), self._users, actions[0], self._rng)
         if masks is not None:
             clicks &= masks[0][actions[0]]
         late = self._delay(clicks) if ads.options.delay else None
@@ -127,7 +127,7 @@ class AdsCopies(RestartingCopies):
 
     def _next_users(self) -> Outcome:
         options = self._ads.options
-        self._users = normals(self._stream, self.count, options.features)
+        self._users = normals(self._rng, self.count, options.features)
         self._masks: Flags | None = None
         self._shown = None
         if options.lifetime:
@@ -137,7 +137,7 @@ class AdsCopies(RestartingCopies):
     def _delay(self, clicks: Integers) -> LateRewards | None:
         """Take this step's clicks away, and give those of any step that are due in this one."""
         copies, clicks[:] = np.flatnonzero(clicks), 0
-        draws = (random_bits(self._stream, len(copies)) + 0.5) * 2.0**-32
+        draws = (random_bits(self._rng, len(copies)) + 0.5) * 2.0**-32
         delays = (-self._ads.options.delay * np.log(draws)).astype(np.int64)
         times, steps = self._time + copies + delays, np.full_like(copies, self.sequence)
         in_time = delays <= self._ads.description.reward_window
@@ -149,11 +149,11 @@ class AdsCopies(RestartingCopies):
 
 
 @kernel
-def _clicks(tastes: Floats, users: Array, adverts: Integers, stream: Stream) -> Integers:
+def _clicks(tastes: Floats, users: Array, adverts: Integers, rng: RngState) -> Integers:
     clicks = np.empty(len(users), np.uint8)
     for i in range(len(users)):
         appeal = 0.0
         for k in range(users.shape[1]):
             appeal += tastes[adverts[i], k] * users[i, k]
-        clicks[i] = uniform(stream) * (1 + np.exp(_RELUCTANCE - appeal)) < 1
+        clicks[i] = uniform(rng) * (1 + np.exp(_RELUCTANCE - appeal)) < 1
     return clicks

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
-from env_service.base import Copies, RestartingCopies, World
+from env_service.base import BatchedEnv, EnvFactory, RestartingCopies
 from env_service.envs.navigation.floor import cast
 from env_service.envs.navigation.tracks import Track, middles
 from env_service.envs.rendering.trails import Trails
@@ -37,7 +37,7 @@ class DrivingOptions(Fields):
     """Degrees that a step to the left or right turns."""
 
 
-class Driving(World):
+class Driving(EnvFactory):
     """Drive a lap of a race track. Progress pays, about 1 a step, and a crash ends it.
 
     A finished lap truncates the episode, since the road goes on.
@@ -76,7 +76,7 @@ class Driving(World):
             independent_copies=True,
         )
 
-    def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> BatchedEnv:
         return Cars(self, copies, with_info, render_mode)
 
 

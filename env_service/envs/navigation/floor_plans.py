@@ -24,7 +24,7 @@ _TEXT_RESOLUTION, _IMAGE_RESOLUTION = 0.5, 0.05
 _UNSEEN_GREY = 205  # what ROS's map savers write for a cell that was never seen
 
 
-class Plan(NamedTuple):
+class FloorPlan(NamedTuple):
     cells: Array
     """FREE, OCCUPIED or UNKNOWN, indexed [y, x] from the bottom left."""
     resolution: float
@@ -50,7 +50,7 @@ class RosMap(Fields):
     ] = "trinary"
 
 
-def read_plan(file: File, image: File | None, resolution: float | None) -> Plan:
+def read_plan(file: File, image: File | None, resolution: float | None) -> FloorPlan:
     if file.is_yaml():
         keys = file.mapping()
         if not image:
@@ -66,10 +66,10 @@ def read_plan(file: File, image: File | None, resolution: float | None) -> Plan:
     if file.name.lower().endswith(_IMAGES):
         return _classify(file, RosMap(resolution=resolution or _IMAGE_RESOLUTION))
     blocked = np.isin(read_map(file), [WALL, HOLE, WATER])
-    return Plan(blocked[::-1].astype(np.uint8), resolution or _TEXT_RESOLUTION)
+    return FloorPlan(blocked[::-1].astype(np.uint8), resolution or _TEXT_RESOLUTION)
 
 
-def _classify(file: File, ros: RosMap) -> Plan:
+def _classify(file: File, ros: RosMap) -> FloorPlan:
     """As map_server does. Where that gives a cost between free and occupied, this says unknown."""
     levels, white, opaque = _shades(file)
     shades = np.arange(white + 1) / white
@@ -83,7 +83,7 @@ def _classify(file: File, ros: RosMap) -> Plan:
     kinds[darkness >= ros.occupied_thresh] = OCCUPIED
     cells = np.where(opaque, kinds[levels], np.uint8(UNKNOWN))
     unseen = (np.rint(255 * shades) == _UNSEEN_GREY)[levels]
-    return Plan(cells[::-1], ros.resolution, ros.origin, unseen[::-1])
+    return FloorPlan(cells[::-1], ros.resolution, ros.origin, unseen[::-1])
 
 
 def _shades(file: File) -> tuple[Array, int, Array]:

@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
-from env_service.base import Copies, Probability, RestartingCopies, TimeLimit, World
+from env_service.base import BatchedEnv, EnvFactory, Probability, RestartingCopies, TimeLimit
 from env_service.envs.navigation.floor import Floor, cast
-from env_service.envs.navigation.floor_plans import Plan, read_plan
+from env_service.envs.navigation.floor_plans import FloorPlan, read_plan
 from env_service.envs.navigation.room import furnished_room
 from env_service.envs.navigation.sonar import SECTORS, Sonar
 from env_service.envs.rendering.trails import Trails
@@ -58,12 +58,12 @@ class RobotOptions(Fields):
     """Put the pose (x and y in metres, heading in radians) and whether it hit into the info."""
 
 
-class Robot(World):
+class Robot(EnvFactory):
     """Drive round a room or a real floor plan by eight sensors, without hitting anything."""
 
     Options = RobotOptions
 
-    def __init__(self, options: RobotOptions, plan: Plan | None = None) -> None:
+    def __init__(self, options: RobotOptions, plan: FloorPlan | None = None) -> None:
         if options.map:
             plan = read_plan(options.map, options.image, options.resolution)
         self.options, plan = options, plan or furnished_room()
@@ -87,8 +87,8 @@ class Robot(World):
             independent_copies=True,
         )
 
-    def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
-        return RobotCopies(self, copies, with_info and self.options.telemetry, render_mode)
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> BatchedEnv:
+        return RobotBatch(self, copies, with_info and self.options.telemetry, render_mode)
 
     def in_map_frame(self, poses: Floats) -> Floats:
         left, bottom, turn = self.origin
@@ -97,7 +97,7 @@ class Robot(World):
         return np.column_stack([places.real, places.imag, (poses[:, 2] + turn) % math.tau])
 
 
-class RobotCopies(RestartingCopies):
+class RobotBatch(RestartingCopies):
     """Nothing but the time limit ends an episode, so each one's last step is known as it starts."""
 
     def __init__(self, robot: Robot, count: int, telemetry: bool, render_mode: str) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from env_service.envs.navigation.floor_plans import Plan
+from env_service.envs.navigation.floor_plans import FloorPlan
 
 SIZE = 8.0, 6.0
 RESOLUTION = 0.025
@@ -22,11 +22,11 @@ POSTS = {  # x, y and radius, in metres
 }
 
 
-def furnished_room() -> Plan:
+def furnished_room() -> FloorPlan:
     x, y = np.meshgrid(*(np.arange(RESOLUTION / 2, side, RESOLUTION) for side in SIZE))
     blocked = np.zeros(x.shape, bool)
     for left, bottom, width, depth in BOXES.values():
         blocked |= (x > left) & (x < left + width) & (y > bottom) & (y < bottom + depth)
     for centre_x, centre_y, radius in POSTS.values():
         blocked |= np.hypot(x - centre_x, y - centre_y) < radius
-    return Plan(blocked.astype(np.uint8), RESOLUTION)
+    return FloorPlan(blocked.astype(np.uint8), RESOLUTION)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from env_service.base import Copies, RestartingCopies, World
+from env_service.base import BatchedEnv, EnvFactory, RestartingCopies
 from env_service.envs.tabular.alias import build_slots, draw
 from stepwire.core import limits
 from stepwire.core.arrays import Array, Batch, Flags, Integers, index_type
@@ -18,7 +18,7 @@ from stepwire.core.model import Model
 from stepwire.core.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
 from stepwire.errors import LimitError
 from stepwire.numerics.compiled import AHEAD, BLOCK, gather, kernel, prefetch, where
-from stepwire.numerics.randomness import Stream, new_stream, random_bits
+from stepwire.numerics.randomness import RngState, new_rng, random_bits
 
 _CACHED = 1 << 18  # words of a table
 _LONGEST_PATH = 20_000  # steps
@@ -32,7 +32,7 @@ def check_size(transitions: int) -> None:
         )
 
 
-class FiniteWorld(World):
+class TabularFactory(EnvFactory):
     """An action that a state does not allow does what the state's first allowed action does."""
 
     def __init__(self, model: Model, random_starts: bool, **declared: Any) -> None:
@@ -74,8 +74,8 @@ class FiniteWorld(World):
         if len(self.levels) <= 256:
             self.description = replace(self.description, reward_levels=self.levels.tolist())
 
-    def open(self, copies: int, with_info: bool, render_mode: str = "") -> Copies:
-        return FiniteCopies(self, copies, render_mode)
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> BatchedEnv:
+        return TabularBatch(self, copies, render_mode)
 
     @abstractmethod
     def picture(self, path: Sequence[int], mode: str) -> Array | str:
@@ -85,11 +85,11 @@ class FiniteWorld(World):
         return self._model
 
 
-class FiniteCopies(RestartingCopies):
-    def __init__(self, world: FiniteWorld, count: int, render_mode: str) -> None:
+class TabularBatch(RestartingCopies):
+    def __init__(self, world: TabularFactory, count: int, render_mode: str) -> None:
         super().__init__(count, render_mode)
         self._world, self._actions = world, world.model().actions
-        self._stream = new_stream(None)
+        self._rng = new_rng(None)
         self._states = np.zeros(count, index_type(world.model().states))
         self._levels = np.zeros(count, index_type(len(world.levels)))
         self._ages = np.zeros(count, index_type(world.description.time_limit + 1))
@@ -98,7 +98,7 @@ class FiniteCopies(RestartingCopies):
 
     def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
-            self._stream = new_stream(seed)
+            self._rng = new_rng(seed)
         self._restart(copies)
         return Outcome([self._states], masks=self._masks(self._states))
 
@@ -106,7 +106,7 @@ class FiniteCopies(RestartingCopies):
         world, states = self._world, self._states
         table = world.slots, world.width, self._actions, world.state_bits
         copies = states, self._levels, self._ages
-        reasons = _step(*table, world.description.time_limit, *copies, actions[0], self._stream)
+        reasons = _step(*table, world.description.time_limit, *copies, actions[0], self._rng)
         ended, endings = where(reasons), None
         if self.render_mode:
             self._path.append(int(states[0]))
@@ -121,7 +121,7 @@ class FiniteCopies(RestartingCopies):
         return self._world.picture(self._path, self.render_mode)
 
     def _restart(self, copies: Integers) -> Integers:
-        finals = _restart(self._world.start_slots, copies, self._states, self._ages, self._stream)
+        finals = _restart(self._world.start_slots, copies, self._states, self._ages, self._rng)
         if self.render_mode and 0 in copies[:1]:
             self._path.clear()
             self._path.append(int(self._states[0]))
@@ -134,7 +134,7 @@ class FiniteCopies(RestartingCopies):
 @kernel
 def _step(
     slots: Integers, width: int, choices: int, state_bits: int, limit: int,
-    states: Integers, levels: Integers, ages: Integers, actions: Integers, stream: Stream,
+    states: Integers, levels: Integers, ages: Integers, actions: Integers, rng: RngState,
 ) -> Integers:  # fmt: skip
     """Move each copy on, and give the reason why its episode ended, or 0."""
     reasons = np.empty(len(states), np.uint8)
@@ -143,7 +143,7 @@ def _step(
         if width == 1:
             words = _look_up(slots, choices, states[at], actions[at])
         else:
-            words = _transit(slots, width, choices, states[at], actions[at], stream)
+            words = _transit(slots, width, choices, states[at], actions[at], rng)
         _unpack(words, state_bits, limit, states[at], levels[at], ages[at], reasons[at])
     return reasons
 
@@ -158,10 +158,10 @@ def _look_up(outcomes: Integers, choices: int, states: Integers, actions: Intege
 
 @kernel
 def _transit(
-    slots: Integers, width: int, choices: int, states: Integers, actions: Integers, stream: Stream
+    slots: Integers, width: int, choices: int, states: Integers, actions: Integers, rng: RngState
 ) -> Integers:
     """Draw each copy's outcome. Look-ups have a pass to themselves, so their misses overlap."""
-    bits = random_bits(stream, len(states))
+    bits = random_bits(rng, len(states))
     words = np.empty(len(states), slots.dtype)
     for i in range(len(states)):
         if len(slots) > _CACHED:
@@ -190,10 +190,10 @@ def _unpack(
 
 @kernel
 def _restart(
-    start_slots: Integers, copies: Integers, states: Integers, ages: Integers, stream: Stream
+    start_slots: Integers, copies: Integers, states: Integers, ages: Integers, rng: RngState
 ) -> Integers:
     """Start new episodes in these copies, and give the states that they were in."""
-    bits = random_bits(stream, len(copies))
+    bits = random_bits(rng, len(copies))
     finals = np.empty(len(copies), states.dtype)
     for k, i in enumerate(copies):
         finals[k], ages[i] = states[i], 0

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, model_validator
 
 from env_service.base import Probability, TimeLimit
 from env_service.envs.rendering.canvas import AMBER, BLUE, FAINT, GREEN, INK, PAPER, RED, Canvas
-from env_service.envs.tabular.finite import FiniteWorld, check_size
+from env_service.envs.tabular.finite import TabularFactory, check_size
 from env_service.envs.tabular.layouts import (
     CLIFF,
     FREE,
@@ -79,7 +79,7 @@ class GridOptions(Fields):
         return self
 
 
-class Gridworld(FiniteWorld):
+class Gridworld(TabularFactory):
     """Walk to the goal on a textbook grid, or on your own map."""
 
     Options = GridOptions

@@ -10,7 +10,7 @@ from pydantic import model_validator
 
 from env_service.base import Probability, TimeLimit
 from env_service.envs.rendering.canvas import bar_chart
-from env_service.envs.tabular.finite import FiniteWorld
+from env_service.envs.tabular.finite import TabularFactory
 from env_service.envs.tabular.transitions import Transition, read_transitions, tabulate
 from stepwire.core.arrays import Array
 from stepwire.core.files import File
@@ -62,7 +62,7 @@ class MdpOptions(Fields):
         return self
 
 
-class Mdp(FiniteWorld):
+class Mdp(TabularFactory):
     """Your own table of transitions, or the marshmallow test, or an access-control queue."""
 
     Options = MdpOptions

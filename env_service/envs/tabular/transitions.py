@@ -28,7 +28,7 @@ class Transition(NamedTuple):
     line: int = 0
 
 
-class Table(NamedTuple):
+class TransitionTable(NamedTuple):
     model: Model
     states: Sequence[str]
     actions: Sequence[str]
@@ -55,7 +55,7 @@ def tabulate(
     transitions: Iterable[Transition],
     start: str | None,
     error: Callable[[str, int | None], Exception],
-) -> Table:
+) -> TransitionTable:
     """A state with no rows of its own is final. The start is the first row's state by default."""
     columns = list(zip(*transitions, strict=True))
     if not columns:
@@ -94,7 +94,7 @@ def tabulate(
     starts = np.zeros(len(states))
     starts[origins[0] if start is None else _find(start, states)] = 1
     model = Model(len(actions), starts, pairs.astype("u4"), successors.astype("u4"), *rest)
-    return Table(model, states, actions)
+    return TransitionTable(model, states, actions)
 
 
 def _number(names: Sequence[str]) -> tuple[list[str], np.ndarray]:

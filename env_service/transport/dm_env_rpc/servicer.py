@@ -13,7 +13,7 @@ from google.rpc import status_pb2
 from env_service.adapters.dm_env_rpc.specs import unpack
 from env_service.runtime.service import Service
 from env_service.transport.dm_env_rpc.player import Player, World
-from env_service.transport.in_process import LocalTransport
+from env_service.transport.in_process import InProcessTransport
 from stepwire.client.service import Service as Client
 from stepwire.core.files import File
 from stepwire.core.outcome import Info
@@ -77,7 +77,7 @@ class Servicer(dm_env_rpc_pb2_grpc.EnvironmentServicer):  # type: ignore[misc]
             case "join_world":
                 if player:
                     raise NotReadyError("leave the world that you have joined first")
-                client = Client(LocalTransport(self._service, context.is_active))
+                client = Client(InProcessTransport(self._service, context.is_active))
                 player = Player(self._world(request), client, _settings(request))
                 return player, {"specs": player.specs}
             case "leave_world":
@@ -98,7 +98,7 @@ class Servicer(dm_env_rpc_pb2_grpc.EnvironmentServicer):  # type: ignore[misc]
         options = _settings(request)
         if not isinstance(name := options.pop("environment", None), str):
             raise InvalidInputError('the setting "environment" must name the environment')
-        with Client(LocalTransport(self._service)) as client:
+        with Client(InProcessTransport(self._service)) as client:
             for option in client.listings(name)[0].options:
                 if option.is_file and option.name in options:  # the text itself, never a path
                     options[option.name] = File(option.name, str(options[option.name]).encode())
