@@ -66,7 +66,9 @@ class Curve:
         """The points, and one for the stretch that is not yet full."""
         if self.steps == self._marked_at:
             return self.points
-        steps, rewards, known, returns, episodes = sum(map(_totals, self._tallies.values()))
+        steps, rewards, known, returns, episodes = np.sum(
+            [*map(_totals, self._tallies.values())], 0
+        )
         mean_return = returns / known if episodes and known >= _QUORUM * steps else np.nan
         means = float(mean_return), float(rewards / steps if steps else np.nan)
         return [*self.points, Point(self.steps, self.episodes, *means)]

@@ -15,6 +15,7 @@ from pydantic import Base64Bytes, BaseModel
 from agent_service.algorithms import ALGORITHMS
 from agent_service.server.manager import Manager
 from agent_service.server.packing import packed
+from agent_service.viz import animation
 from agent_service.viz.grids import MOVES, map_of
 from stepwire.cli.listing import options_of
 from stepwire.cli.operate import CONTROLS, device_state
@@ -107,7 +108,7 @@ def routes(manager: Manager) -> APIRouter:
             raise NotReadyError(f"{run.environment} draws no pictures")
         with one_film_at_a_time:
             animation.save_film(
-                animation.frames(run, directory.service(run.environment), seed), animation
+                animation.frames(run, directory.service(run.environment), seed), gif
             )
         return Response(gif.getvalue(), media_type="image/gif")
 
