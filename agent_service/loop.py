@@ -5,29 +5,30 @@ from itertools import zip_longest
 from typing import Protocol
 
 from agent_service.core.step import States, Step
-from stepwire.core.arrays import Integers
+from stepwire.core.arrays import Batch
 from stepwire.numerics.lookup import Lookup
 
 
 class Environment(Protocol):
+    """A batch of copies. `send` starts a step, `get` gives its states and `rget` its rewards."""
+
     def reset(self) -> States: ...
-    def send(self, actions: Integers) -> None: ...
+    def send(self, actions: Batch) -> None: ...
     def get(self) -> States: ...
     def rget(self) -> Lookup: ...
 
 
-class Selector(Protocol):
-    def select(self, states: States) -> Integers: ...
+class Agent(Protocol):
+    """Whoever acts and hears what came of it: a trainer, or a policy that is being scored."""
 
-
-class Agent(Selector, Protocol):
-    def update(self, step: Step) -> None: ...
+    def select(self, states: States) -> Batch: ...
+    def update(self, step: Step[Batch]) -> None: ...
 
 
 def interact(environment: Environment, agent: Agent, stop: Callable[[], bool]) -> Iterator[None]:
     states = environment.reset()
     while not stop():
-        if states.halted:  # a real device, after an interruption or an episode's end
+        if states.needs_reset:  # a real device, after an interruption or an episode's end
             states = environment.reset()
             continue
         actions = agent.select(states)
@@ -35,7 +36,7 @@ def interact(environment: Environment, agent: Agent, stop: Callable[[], bool]) -
         yield  # the other sessions take their turns while this step is in flight
         following = environment.get()
         rewards = environment.rget()
-        agent.update(Step(states, actions, rewards, following))
+        agent.update(Step.of(states, actions, rewards, following))
         states = following
 
 

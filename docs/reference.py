@@ -3,18 +3,17 @@
 import ast
 import inspect
 from collections.abc import Iterable, Iterator
-from importlib import import_module
 from itertools import pairwise
 from textwrap import dedent
 
 from agent_service.cli.flags import Where
 from agent_service.config.settings import Settings
+from agent_service.sources.registry import LOCAL, options_module
 from env_service.adapters.gymnasium.metadata import Declared
 from env_service.adapters.open_spiel.games import GameOptions
 from env_service.registry import BUILT_IN, Registry
 from stepwire.cli import COMMANDS
 from stepwire.conformance.rules import RULES
-from stepwire.core.unserved import UNSERVED
 from stepwire.core.validation import Fields
 from stepwire.net.security import Security
 
@@ -61,8 +60,8 @@ def sections() -> Iterator[str]:
             else f"### {name}\n\n{entry.summary} It has no options.\n"
         )
     yield fields("### game:NAME\n\nA game's own numeric parameters are options too.", GameOptions)
-    for name, unserved in UNSERVED.items():
-        module = import_module(unserved.options)
+    for name in LOCAL:
+        module = options_module(name)
         yield fields(f"### {name}\n\n{module.SUMMARY}", module.Options)
     yield fields(f"## What an environment can declare\n\n{Declared.__doc__}", Declared)
     yield table("## Security variables", ["Variable", "Meaning"], variables())

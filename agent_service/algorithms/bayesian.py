@@ -6,8 +6,11 @@ from abc import abstractmethod
 import numpy as np
 
 from agent_service.core.memory import check_bytes
-from agent_service.core.step import States, Step
+from agent_service.core.problem import RETURN_OBJECTIVES
+from agent_service.core.step import States
 from agent_service.linear.algorithm import Algorithm
+from agent_service.linear.policy import LogisticPolicy
+from agent_service.linear.td_update import TDStep
 from stepwire.core.arrays import Array, Floats, Integers
 from stepwire.errors import InvalidInputError
 from stepwire.numerics.compiled import inlined, kernel
@@ -20,7 +23,7 @@ _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(8)
 _LARGE = 4.0  # a mean square
 _BLOCK = 256  # copies
 
-_SURPRISE, _SEEN, _CERTAINTY = range(3)
+_SQUARED_ERROR, _COUNT, _PRECISION = range(3)
 
 
 class Bayesian(Algorithm):
@@ -31,8 +34,11 @@ class Bayesian(Algorithm):
     Exploration narrows to nothing as the budget runs out, since what it finds has less time to pay.
     """
 
-    suits = ("linear",)
-    plans = True
+    policy_class = LogisticPolicy
+    feature_kinds = ("linear",)
+    sample_efficient = True
+    objectives = RETURN_OBJECTIVES
+    optional_settings = Algorithm.optional_settings - {"trace"}
 
     def __post_init__(self) -> None:
         if self.problem.discount and self.problem.description.time_limit != 1:
@@ -51,20 +57,22 @@ class Bayesian(Algorithm):
         """How many standard deviations above its mean each action is taken to be."""
 
     def select(self, states: States) -> Integers:
-        features = self.values.features
+        features = self.features
         if not self.covariances[0, 0, 0]:  # only now is the features' scale known
             squares = np.square(features.of(states), dtype=float).mean(axis=0)
             scales = np.where(squares > _LARGE, squares, 1)  # so an income cannot drown out an age
             prior = _FEATURES_PRIOR / max((squares / scales).sum() - 1, 0.1) / scales
             prior[0] = _CONSTANT_PRIOR if self._binary else _FEATURES_PRIOR
             self.covariances[:] = np.diag(prior)
-        spreads = _spreads(self.covariances, features.of(states))
-        noise = 1 if self._binary else (self.totals[_SURPRISE] or 1) / (self.totals[_SEEN] or 1)
-        width = self.settings.confidence * math.sqrt(noise) * (1 - self.progress)
-        spreads *= width * self.deviations(spreads.shape)
-        return _most_hopeful(self.values.of(states).table, spreads)
+        std_devs = _std_devs(self.covariances, features.of(states))
+        noise = (
+            1 if self._binary else (self.totals[_SQUARED_ERROR] or 1) / (self.totals[_COUNT] or 1)
+        )
+        width = self.settings.confidence * math.sqrt(noise) * (1 - self.clock.progress)
+        std_devs *= width * self.deviations(std_devs.shape)
+        return _best_with_bonus(self.values.of(states).table, std_devs)
 
-    def age(self, share: float) -> None:
+    def on_drift(self, share: float) -> None:
         """Process noise, as in a Kalman filter."""
         size = len(self.values.weights)
         self.covariances += min(share, 1) * _DRIFT_PRIOR / size * np.eye(size)
@@ -72,19 +80,19 @@ class Bayesian(Algorithm):
     def state(self) -> dict[str, Array]:
         return {"covariances": self.covariances, "totals": self.totals}
 
-    def update(self, step: Step) -> float:
-        columns: list[Array] = [self.values.features.of(step.states), step.actions, step.rewards]
+    def learn(self, step: TDStep) -> float:
+        columns: list[Array] = [self.features.of(step.states), step.actions, step.rewards]
         if len(step.interrupted):
             columns = [np.delete(column, step.interrupted, axis=0) for column in columns]
-        _absorb(self.values.weights, self.covariances, self.totals, self._binary, *columns)
+        _kalman_update(self.values.weights, self.covariances, self.totals, self._binary, *columns)
         return 0.0
 
 
 @kernel
-def _spreads(covariances: Floats, encoded: Array) -> Array:
+def _std_devs(covariances: Floats, encoded: Array) -> Array:
     """sqrt(f' C f), for each copy and action. Copies run innermost, in vector instructions."""
     actions, size, _ = covariances.shape
-    spreads = np.empty((actions, len(encoded)), np.float32)
+    std_devs = np.empty((actions, len(encoded)), np.float32)
     for first in range(0, len(encoded), _BLOCK):
         x = encoded[first : first + _BLOCK].T.astype(np.float32).copy()
         row, variance = np.empty_like(x[0]), np.empty_like(x[0])
@@ -101,22 +109,22 @@ def _spreads(covariances: Floats, encoded: Array) -> Array:
                 for i in range(len(row)):
                     variance[i] += (row[i] + odd * x[j - 1, i] + own * x[j, i]) * x[j, i]
             for i in range(len(row)):
-                spreads[action, first + i] = math.sqrt(max(variance[i], np.float32(0)))
-    return spreads.T
+                std_devs[action, first + i] = math.sqrt(max(variance[i], np.float32(0)))
+    return std_devs.T
 
 
 @kernel
-def _most_hopeful(means: Floats, bonuses: Array) -> Integers:
+def _best_with_bonus(means: Floats, bonuses: Array) -> Integers:
     best, actions = np.full(len(means), -np.inf), np.zeros(len(means), np.int64)
     for action in range(means.shape[1]):
         for i in range(len(means)):
-            hope = means[i, action] + bonuses[i, action]
-            actions[i], best[i] = max(actions[i], action * (hope > best[i])), max(best[i], hope)
+            score = means[i, action] + bonuses[i, action]
+            actions[i], best[i] = max(actions[i], action * (score > best[i])), max(best[i], score)
     return actions
 
 
 @kernel
-def _absorb(
+def _kalman_update(
     weights: Floats, covariances: Floats, totals: Floats, binary: bool,
     encoded: Array, actions: Integers, rewards: Floats,
 ) -> None:  # fmt: skip
@@ -132,20 +140,20 @@ def _absorb(
             mean += weights[j, action] * encoded[i, j]
             variance += gain[j] * encoded[i, j]
         if binary:
-            pull, shrink = _logistic_evidence(mean, variance, rewards[i])
-            totals[_CERTAINTY] += shrink
-            level = pull / (totals[_CERTAINTY] + 0.1)
+            residual, shrink = _logistic_evidence(mean, variance, rewards[i])
+            totals[_PRECISION] += shrink
+            level = residual / (totals[_PRECISION] + 0.1)
             for other in range(weights.shape[1]):
                 weights[0, other] += level
         else:
-            pull, shrink = (rewards[i] - mean) / (1 + variance), 1 / (1 + variance)
-            totals[_SURPRISE] += pull * pull / shrink
-            totals[_SEEN] += 1
+            residual, shrink = (rewards[i] - mean) / (1 + variance), 1 / (1 + variance)
+            totals[_SQUARED_ERROR] += residual * residual / shrink
+            totals[_COUNT] += 1
         for j in range(size):
-            weights[j, action] += pull * gain[j]
-            along = gain[j]
+            weights[j, action] += residual * gain[j]
+            entry = gain[j]
             for k in range(size):
-                covariance[j, k] -= shrink * (along * gain[k])
+                covariance[j, k] -= shrink * (entry * gain[k])
 
 
 @inlined
@@ -153,9 +161,9 @@ def _logistic_evidence(mean: float, variance: float, reward: float) -> tuple[flo
     """How a 0 or a 1 moves the log-odds' mean, per unit of variance, and shrinks their variance,
     per unit squared. The moments come from Gauss-Hermite quadrature (assumed-density filtering).
     """
-    spread, total, first, second = math.sqrt(max(variance, 1e-12)), 1e-300, 0.0, 0.0
+    std_dev, total, first, second = math.sqrt(max(variance, 1e-12)), 1e-300, 0.0, 0.0
     for k, node in enumerate(_NODES):
-        mass = _MASSES[k] / (1 + math.exp((1 - 2 * reward) * (mean + spread * node)))
+        mass = _MASSES[k] / (1 + math.exp((1 - 2 * reward) * (mean + std_dev * node)))
         total, first, second = total + mass, first + mass * node, second + mass * node**2
     shift = first / total
-    return shift / spread, max(1 - second / total + shift**2, 0.0) / spread**2
+    return shift / std_dev, max(1 - second / total + shift**2, 0.0) / std_dev**2

@@ -3,10 +3,12 @@
 import numpy as np
 
 from agent_service.algorithms.q_learning import QLearning
-from agent_service.core.step import States, Step
+from agent_service.core.policy import Arrays
+from agent_service.core.problem import RETURN_OBJECTIVES
+from agent_service.core.step import States
 from agent_service.linear.features import Table
 from agent_service.linear.learned_model import FINAL, Counts, LearnedModel, count, successor_at
-from agent_service.runs.checkpoints import Arrays
+from agent_service.linear.td_update import TDStep
 from stepwire.core.arrays import Array, Floats, Integers
 from stepwire.core.outcome import TERMINATED, Endings
 from stepwire.numerics.compiled import kernel, where
@@ -17,11 +19,12 @@ from stepwire.numerics.randomness import RngState, below, random_bits
 class DynaQ(QLearning):
     """Q-learning from each real step, and then from a batch of steps that its model imagines."""
 
-    suits = "table", "bins"
-    plans = True
+    feature_kinds = "table", "bins"
+    sample_efficient = True
+    objectives = RETURN_OBJECTIVES
 
     def __post_init__(self) -> None:
-        self.model = LearnedModel(self.values.features, self.problem.actions.count)
+        self.model = LearnedModel(self.features, self.problem.action_grid.count)
 
     def state(self) -> dict[str, Array]:
         return self.model.state()
@@ -29,29 +32,29 @@ class DynaQ(QLearning):
     def restore(self, arrays: Arrays) -> None:
         self.model.restore(arrays)
 
-    def update(self, step: Step) -> float:
-        error = super().update(step)
+    def learn(self, step: TDStep) -> float:
+        error = super().learn(step)
         transitions = self.model.transitions(step)
         count(self.model.counts, *transitions)
         if size := len(transitions.pairs) * self.settings.planning:
-            super().update(self._imagined(size, step))
+            super().learn(self._imagined(size, step))
             self.planned += size
         return error
 
-    def _imagined(self, size: int, real: Step) -> Step:
-        table = self.values.features
+    def _imagined(self, size: int, real: TDStep) -> TDStep:
+        table = self.features
         assert isinstance(table, Table)
         origins, actions, rewards, successors, final = _imagine(
-            self.model.counts, self.problem.actions.count, size, self.rng
+            self.model.counts, self.problem.action_grid.count, size, self.rng
         )
-        states, after = (States([x], encoded=(table.version, x)) for x in (origins, successors))
-        if table.has_masks:
-            after.masks = table.known_masks(successors)
+        masks, endings = table.known_masks(successors) if table.has_masks else None, None
         if len(ended := where(final)):
-            after.endings = Endings(ended, np.full(len(ended), TERMINATED, np.uint8))
-        step = Step(states, actions, Lookup(rewards), after)
-        step.discount = real.discount
-        return step
+            endings = Endings(ended, np.full(len(ended), TERMINATED, np.uint8))
+        states = States([origins], cache={"features": (table.version, origins)})
+        after = States(
+            [successors], masks, 0, endings, cache={"features": (table.version, successors)}
+        )
+        return TDStep.of(states, actions, Lookup(rewards), after, real.discount)
 
 
 @kernel

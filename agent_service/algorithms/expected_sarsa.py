@@ -1,7 +1,7 @@
 """Expected SARSA (van Seijen, van Hasselt, Whiteson and Wiering, 2009)."""
 
-from agent_service.core.step import Numbers, Step
 from agent_service.linear.algorithm import Algorithm
+from agent_service.linear.td_update import Numbers, TDStep
 
 
 class ExpectedSarsa(Algorithm):
@@ -9,6 +9,6 @@ class ExpectedSarsa(Algorithm):
 
     bootstrap = "E Q(s',.)"
 
-    def target(self, step: Step) -> Numbers:
+    def target(self, step: TDStep) -> Numbers:
         values = self.values.of(step.after)
-        return step.backup(values.mean(self.exploration.chances(values.table)))
+        return step.backup(values.mean(self.exploration.probs(values.table)))

@@ -1,9 +1,9 @@
 """Q-learning (Watkins, 1989)."""
 
-from agent_service.core.step import Numbers, Step
 from agent_service.linear.algorithm import Algorithm
 from agent_service.linear.features import Tiles
 from agent_service.linear.linear_q import LinearQ
+from agent_service.linear.td_update import Numbers, TDStep
 
 _GAP = 0.9
 
@@ -13,13 +13,13 @@ class QLearning(Algorithm):
 
     bootstrap = "max Q(s')"
 
-    def target(self, step: Step) -> Numbers:
+    def target(self, step: TDStep) -> Numbers:
         if not step.discount:
             return step.earned
         return widen_gap(self.values, step, step.backup(self.values.of(step.after).best()))
 
 
-def widen_gap(values: LinearQ, step: Step, targets: Numbers) -> Numbers:
+def widen_gap(values: LinearQ, step: TDStep, targets: Numbers) -> Numbers:
     """Advantage learning (Baird, 1999): on tiles, a target loses 0.9 * (max Q(s, .) - Q(s, a)).
 
     The best action keeps its value, and its lead grows tenfold. Otherwise the tiles' own errors

@@ -3,18 +3,20 @@
 import numpy as np
 
 from agent_service.core.action_values import largest
-from agent_service.core.schedules import boldness
-from agent_service.core.step import RECORDED, States, Step
+from agent_service.core.policy import Arrays
+from agent_service.core.problem import RETURN_OBJECTIVES
+from agent_service.core.schedules import budget_scale
+from agent_service.core.step import RECORDED, States
 from agent_service.linear.algorithm import Algorithm
 from agent_service.linear.features.base import feature, width
-from agent_service.linear.replay_buffer import BROKEN, FINAL, ReplayBuffer, Rows
-from agent_service.linear.td_update import fill_values
-from agent_service.runs.checkpoints import Arrays
+from agent_service.linear.linear_q import fill_values
+from agent_service.linear.replay_buffer import CUT, FINAL, ReplayBuffer, Rows
+from agent_service.linear.td_update import TDStep
 from stepwire.core.arrays import Array, Flags, Floats
 from stepwire.numerics.compiled import inlined, kernel
 from stepwire.numerics.randomness import RngState, random_bits, uniform
 
-_STRETCH = 32  # steps replayed in a row
+_SEQUENCE = 32  # steps replayed in a row
 _GAP = 0.5  # the advantage-learning term
 _RELEARNING = 24  # passes over the experience, after the features change
 _RECORDED = 1_000_000  # the most steps kept from recordings
@@ -27,38 +29,40 @@ class Replay(Algorithm):
     That leaves the best action's value as it is and widens its lead, which coarse features need.
     """
 
-    plans = True
+    sample_efficient = replays = True
+    objectives = RETURN_OBJECTIVES
+    optional_settings = Algorithm.optional_settings - {"trace"}
 
     def __post_init__(self) -> None:
-        self.experience: dict[int, ReplayBuffer] = {}
-        self._owed = 0
+        self.buffers: dict[int, ReplayBuffer] = {}
+        self._updates_due = 0
 
-    def update(self, step: Step) -> float:
-        session, features = step.states.session, self.values.features
-        if session not in self.experience:
-            self.experience[session] = self._room(step.states, session)
-        self.experience[session].add(step, features)
-        self._owed += self.settings.planning * step.copies
-        self._replay(self._to_replay(session), self._owed // _STRETCH)
-        self._owed %= _STRETCH
+    def learn(self, step: TDStep) -> float:
+        session, features = step.states.session, self.features
+        if session not in self.buffers:
+            self.buffers[session] = self._new_buffer(step.states, session)
+        self.buffers[session].add(step, features)
+        self._updates_due += self.settings.planning * step.copies
+        self._replay(self._to_replay(session), self._updates_due // _SEQUENCE)
+        self._updates_due %= _SEQUENCE
         return 0.0
 
-    def start_over(self) -> None:
-        for kept in self.experience.values():
-            kept.encode_again(self.values.features)
-        for kept in self.experience.values():
-            rows = min(kept.written, kept.span) * kept.copies
-            self._replay(kept, _RELEARNING * rows // _STRETCH)
+    def on_new_features(self) -> None:
+        for buffer in self.buffers.values():
+            buffer.encode_again(self.features)
+        for buffer in self.buffers.values():
+            rows = min(buffer.written, buffer.span) * buffer.copies
+            self._replay(buffer, _RELEARNING * rows // _SEQUENCE)
 
-    def forget(self, session: int) -> None:
-        if session in self.experience:
-            self.experience[session].cut()
+    def end_session(self, session: int) -> None:
+        if session in self.buffers:
+            self.buffers[session].cut()
 
     def state(self) -> dict[str, Array]:
         return {
             f"experience {session} {name}": array
-            for session, kept in self.experience.items()
-            for name, array in kept.state().items()
+            for session, buffer in self.buffers.items()
+            for name, array in buffer.state().items()
         }
 
     def restore(self, arrays: Arrays) -> None:
@@ -74,64 +78,65 @@ class Replay(Algorithm):
                 if array.dtype != leaf.dtype or array.shape[2:] != leaf.shape:
                     raise ValueError(f"the stored steps do not fit {leaf.name}")
                 leaf.check(array, bounded=False)
-            if stored("actions").max() >= self.problem.actions.count:
+            if stored("actions").max() >= self.problem.action_grid.count:
                 raise ValueError("a stored step has an unknown action")
             masked = f"experience {session} masks" in arrays
-            masks = np.ones((1, self.problem.actions.count), bool) if masked else None
+            masks = np.ones((1, self.problem.action_grid.count), bool) if masked else None
             like = States([array[:, 0].copy() for array in batch], masks)
-            self.experience[session] = self._room(like, session)
-            self.experience[session].restore(stored, self.values.features)
+            self.buffers[session] = self._new_buffer(like, session)
+            self.buffers[session].restore(stored, self.features)
 
-    def _room(self, like: States, session: int) -> ReplayBuffer:
+    def _new_buffer(self, like: States, session: int) -> ReplayBuffer:
         steps = _RECORDED if session < 0 else self.settings.steps // self.settings.sessions
-        return ReplayBuffer(like, self.problem.actions.dtype, self.values.features, steps)
+        return ReplayBuffer(like, self.problem.action_grid.dtype, self.features, steps)
 
     def _to_replay(self, session: int) -> ReplayBuffer:
         """A session's own steps or, as often as they outnumber those, the recorded ones."""
-        own = self.experience[session]
-        if session < 0 or not (recorded := self.experience.get(RECORDED)):
+        own = self.buffers[session]
+        if session < 0 or not (recorded := self.buffers.get(RECORDED)):
             return own
         share = recorded.written / (recorded.written + own.written * own.copies)
         return recorded if random_bits(self.rng, 1)[0] < share * 2**32 else own
 
-    def _replay(self, kept: ReplayBuffer, stretches: int) -> None:
-        values = self.values
-        usual = boldness(self.settings.steps) * (0.2 - 0.18 * self.progress)
-        alpha = values.alpha.now() if values.alpha else usual / values.features.energy
+    def _replay(self, buffer: ReplayBuffer, sequences: int) -> None:
+        usual = budget_scale(self.settings.steps) * (0.2 - 0.18 * self.clock.progress)
+        alpha = self.alpha.now() if self.alpha else usual / self.features.squared_norm
         rule = alpha, self.problem.discount, self.settings.lambda_
-        ring = kept.rows, kept.masks, kept.span, kept.written
-        self.planned += _replay(values.weights, *ring, *rule, stretches, self.rng)
+        ring = buffer.rows, buffer.masks, buffer.span, buffer.written
+        self.planned += _replay(self.values.weights, *ring, *rule, sequences, self.rng)
 
 
 @kernel
 def _replay(
     weights: Floats, rows: Rows, masks: Flags | None, span: int, written: int,
-    alpha: float, discount: float, decay: float, stretches: int, rng: RngState,
+    alpha: float, discount: float, decay: float, sequences: int, rng: RngState,
 ) -> int:  # fmt: skip
-    """Gives the number of updates. Stretches may overhang either end of the ring, so that every
+    """Gives the number of updates. Sequences may overhang either end of the ring, so that every
     step is replayed as often.
     """
-    encoded, actions, rewards, sequels = rows
+    encoded, actions, rewards, endings = rows
     oldest, q = max(written - span, 0), np.empty((1, weights.shape[1]))
     updates = 0
-    for _ in range(stretches):
+    for _ in range(sequences):
         base = int(uniform(rng) * (len(rewards) // span)) * span
-        end = oldest + 1 + int(uniform(rng) * (written - oldest + _STRETCH - 1))
-        best_next = future = np.nan  # the newest row has no successor yet
-        for time in range(min(end, written - 1), max(end - _STRETCH, oldest) - 1, -1):
+        end = oldest + 1 + int(uniform(rng) * (written - oldest + _SEQUENCE - 1))
+        best_next = lambda_return = np.nan  # the newest row has no successor yet
+        for time in range(min(end, written - 1), max(end - _SEQUENCE, oldest) - 1, -1):
             row = base + time % span
             fill_values(weights, encoded, row, q, 0)
             action, taken = actions[row], q[0, actions[row]]
             _forbid(q, masks, row)
             best = largest(q, 0)
-            if sequels[row] == FINAL:
-                future = rewards[row]
-            elif sequels[row] == BROKEN or np.isnan(future):
-                best_next = future = best
+            if endings[row] == FINAL:
+                lambda_return = rewards[row]
+            elif endings[row] == CUT or np.isnan(lambda_return):
+                best_next = lambda_return = best
                 continue
             else:
-                future = rewards[row] + discount * ((1 - decay) * best_next + decay * future)
-            change = alpha * (future - _GAP * (best - taken) - taken)
+                lambda_return = rewards[row] + discount * (
+                    (1 - decay) * best_next + decay * lambda_return
+                )
+            change = alpha * (lambda_return - _GAP * (best - taken) - taken)
             for k in range(width(encoded)):
                 index, strength = feature(encoded, row, k)
                 weights[index, action] += change * strength

@@ -1,7 +1,8 @@
 """SARSA (Rummery and Niranjan, 1994)."""
 
-from agent_service.core.step import Numbers, States, Step
+from agent_service.core.step import States
 from agent_service.linear.algorithm import Algorithm
+from agent_service.linear.td_update import Numbers, TDStep
 from stepwire.core.arrays import Integers
 from stepwire.core.outcome import patched
 
@@ -12,11 +13,11 @@ class Sarsa(Algorithm):
     bootstrap = "Q(s',a')"
 
     def select(self, states: States) -> Integers:
-        if states.promised is None:
-            states.promised = super().select(states)
-        return states.promised
+        if "next action" not in states.cache:  # the target may have chosen it already
+            states.cache["next action"] = super().select(states)
+        return states.cache["next action"]
 
-    def target(self, step: Step) -> Numbers:
+    def target(self, step: TDStep) -> Numbers:
         values = self.values.of(step.after)
         if step.after is step.following:
             actions = self.select(step.following)

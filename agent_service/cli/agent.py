@@ -8,12 +8,14 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from agent_service.client import DEFAULT_ADDRESS
+from agent_service.config.registry import register
 from agent_service.server.dashboard.app import Dashboard
 from agent_service.server.demo import demonstrate
 from agent_service.server.directory import Directory
 from agent_service.server.manager import Manager
 from agent_service.server.scheduler import MAX_RUNNING, Scheduler
 from agent_service.server.servicer import Servicer
+from agent_service.server.store import Store
 from stepwire.core import process
 from stepwire.core.process import log
 from stepwire.errors import StepwireError
@@ -36,6 +38,9 @@ def agent(
     max_running: Annotated[int, Parameter(validator=validators.Number(gte=1))] = MAX_RUNNING,
     patience: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 60.0,
     page_at: Annotated[str | None, Parameter(metavar="HOST:PORT")] = None,
+    algorithm: Annotated[
+        tuple[str, ...], Parameter(metavar="NAME=MODULE:CLASS", show_default=False)
+    ] = (),
     demo: Annotated[bool, Parameter(show_default=False)] = False,
 ) -> None:
     """Keep runs, serve their policies, and show them on a page.
@@ -48,12 +53,14 @@ def agent(
         max_running: Runs that learn at once. Others queue.
         patience: Seconds that a run waits for an environment service that is down.
         page_at: Where browsers reach the page, if that is another name or port than --http.
+        algorithm: A learner of your own that runs may use, by this name. Repeatable.
         demo: Start a run on each demonstration world that has not had one.
     """
     process.run_as_service()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         listener, web = Listener(listen, _STREAMS), WebServer(http)
-        manager = Manager(data, Directory(at, patience), Scheduler(max_running))
+        store = Store(data, register(algorithm))
+        manager = Manager(store, Directory(at, patience), Scheduler(max_running, store.trust))
         stack.callback(manager.close)
         add_AgentServiceServicer_to_server(Servicer(manager, listener.streams), listener.grpc)
         manager.resume_wanted()

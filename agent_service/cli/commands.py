@@ -12,18 +12,19 @@ import numpy as np
 from cyclopts import Parameter, validators
 
 from agent_service import api
-from agent_service.cli.flags import AgentFlag, Env, OutDir, RunDir, WhereFlags, given
+from agent_service.cli.flags import AgentFlag, Env, OutDir, RunDir, TrustFlag, WhereFlags, given
 from agent_service.cli.progress import Display
 from agent_service.cli.remote import Remote
 from agent_service.config.settings import COMMON, Goal, Settings
-from agent_service.runs.export import export_run, export_solution
+from agent_service.evaluation.exact.export import solution_files
+from agent_service.runs.export import policy_files, write_all
 from agent_service.runs.run import Run
+from agent_service.runs.score_report import score_lines
+from agent_service.sources.registry import source_class
 from agent_service.viz import report
-from agent_service.viz.score_report import score_lines
 from stepwire.cli.flags import AtFlag, JsonFlag, SetFlag
 from stepwire.core.arrays import Floats
 from stepwire.core.options import parse_options
-from stepwire.core.unserved import LIVE
 from stepwire.errors import InvalidInputError
 
 
@@ -36,6 +37,7 @@ def train(
     episodes: Annotated[int | None, Parameter(validator=validators.Number(gte=0))] = None,
     start_from: Annotated[Path | None, Parameter(name="--from", metavar="RUN_DIR")] = None,
     recorded: Annotated[tuple[Path, ...], Parameter(metavar="RUN_DIR", show_default=False)] = (),
+    trust: TrustFlag = (),
     agent: AgentFlag = None,
     as_json: JsonFlag = False,
     where: WhereFlags = None,
@@ -54,9 +56,10 @@ def train(
         "episodes": episodes,
         "start_from": start_from,
         "recorded": recorded,
+        "trust": trust,
     }
     keywords |= given(where) | given(settings)
-    if env == LIVE and not agent:
+    if source_class(env).is_endless and not agent:
         raise InvalidInputError(
             "live traffic comes through `stepwire agent`: add --agent HOST:PORT"
         )
@@ -69,6 +72,7 @@ def resume(
     /,
     *,
     steps: int | None = None,
+    trust: TrustFlag = (),
     agent: AgentFlag = None,
     as_json: JsonFlag = False,
     where: WhereFlags = None,
@@ -78,7 +82,9 @@ def resume(
     Args:
         steps: A new budget, which counts the steps already taken.
     """
-    _learn(partial(_backend(agent).resume, run_dir, steps=steps, **given(where)), as_json)
+    _learn(
+        partial(_backend(agent).resume, run_dir, steps=steps, trust=trust, **given(where)), as_json
+    )
 
 
 def evaluate(
@@ -89,6 +95,7 @@ def evaluate(
     episodes: int | None = None,
     env: str | None = None,
     seed: int | None = None,
+    trust: TrustFlag = (),
     agent: AgentFlag = None,
     as_json: JsonFlag = False,
     where: WhereFlags = None,
@@ -101,7 +108,7 @@ def evaluate(
         seed: Picks the episodes. Default: the run's seed.
     """
     keywords: dict[str, Any] = {"env": env, "episodes": episodes, "seed": seed} | given(where)
-    score = _backend(agent).evaluate(run_dir, parse_options(options), **keywords)
+    score = _backend(agent).evaluate(run_dir, parse_options(options), trust=trust, **keywords)
     _print(score if as_json else score_lines(score))
 
 
@@ -124,7 +131,7 @@ def solve(
     """
     solution = api.solve(env, parse_options(options), policy=policy, at=at, **given(goal))
     if out:
-        export_solution(solution, out)
+        write_all(out, solution_files(solution))
     if not as_json:
         return _print(report.solution_lines(solution))
     problem = solution.problem
@@ -147,13 +154,15 @@ def solve(
     return _print(facts)
 
 
-def export(run_dir: RunDir, /, *, out: OutDir = None) -> None:
+def export(run_dir: RunDir, /, *, out: OutDir = None, trust: TrustFlag = ()) -> None:
     """Write a run's table of values and its policy as CSV files; of a live run, its decisions.
 
     Args:
         out: Where to write them. Default: the run's folder.
     """
-    _print(map(str, export_run(api.load_run(run_dir), out or run_dir)))
+    run = api.load_run(run_dir, trust)
+    files = source_class(run.environment).own_files(run) or policy_files(run.policy)
+    _print(map(str, write_all(out or run_dir, files)))
 
 
 def _finite(numbers: Floats) -> Any:

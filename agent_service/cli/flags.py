@@ -18,6 +18,12 @@ AgentFlag = Annotated[
         metavar="HOST:PORT", help="Have this agent service do it. Runs are then named, not paths."
     ),
 ]
+TrustFlag = Annotated[
+    tuple[str, ...],
+    Parameter(
+        metavar="MODULE", show_default=False, help="Let a run that you did not make import this."
+    ),
+]
 OutDir = Annotated[Path | None, Parameter(metavar="DIR")]
 
 

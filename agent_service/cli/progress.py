@@ -13,13 +13,14 @@ from agent_service.config.settings import ResolvedSettings
 from agent_service.core.step import Step
 from agent_service.training.trainer import Trainer
 from agent_service.viz.report import describe_settings, quantity
+from stepwire.core.arrays import Batch
 from stepwire.core.terminal import escape_output, printable, unescaped
 
 _BAR_SECONDS, _LINE_SECONDS = 0.1, 5.0
 
 
 class Display:
-    """A watcher. It writes to standard error, which leaves standard output to the result."""
+    """A callback. It writes to standard error, which leaves standard output to the result."""
 
     def __init__(self, bar: bool = True) -> None:
         self._console = Console(
@@ -38,7 +39,7 @@ class Display:
         self._task = self._bar.add_task("")
         self._due: float | None = None
 
-    def __call__(self, trainer: Trainer, step: Step) -> None:
+    def __call__(self, trainer: Trainer, step: Step[Batch]) -> None:
         if self._due is None or trainer.done() or time.monotonic() >= self._due:
             self.show(trainer.settings, trainer.curve.steps, trainer.seconds, trainer.curve.points)
 

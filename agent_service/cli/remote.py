@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ from agent_service.cli.progress import Display
 from agent_service.client import Agent, Record
 from agent_service.config.settings import ResolvedSettings
 from agent_service.runs.run import Run
+from agent_service.runs.trust import UntrustedError
+from agent_service.sources.registry import source_class
 from stepwire.client.service import Options
-from stepwire.core.unserved import LIVE
 from stepwire.errors import InvalidInputError, StepwireError
 
 
@@ -40,7 +42,7 @@ class Remote:
     def resume(
         self, run: Path, *, steps: int | None, callbacks: Sequence[Display], **endpoint: Any
     ) -> Run:
-        if endpoint:
+        if endpoint := _theirs(endpoint):
             raise InvalidInputError(
                 f"an agent chooses where its runs go on: leave out {min(endpoint)}"
             )
@@ -51,12 +53,13 @@ class Remote:
 
     def _follow(self, started: Record, displays: Sequence[Display]) -> Run:
         """A live run never ends, so it is left going."""
-        record, name, live = started, started["name"], started["environment"] == LIVE
+        record, name = started, started["name"]
+        live = source_class(started["environment"]).is_endless
         try:
             for record in () if live else self._agent.watch(name):
-                plan = ResolvedSettings.parse(record["settings"], "setting")
+                settings = ResolvedSettings.parse(record["settings"], "setting")
                 for display in displays:
-                    display.show(plan, record["steps"], record["seconds"], record["curve"])
+                    display.show(settings, record["steps"], record["seconds"], record["curve"])
         except KeyboardInterrupt as interrupt:
             self._agent.stop(name)
             interrupt.add_note(f"what was learned is saved as {name} on {self._address}")
@@ -64,12 +67,15 @@ class Remote:
         if not live and (record["status"] != "finished" or record["error"]):
             raise StepwireError(record["error"] or f"{name} was stopped on {self._address}")
         run = Run.open(self._agent.fetch(name, Path(self._scratch.name, "run")))
-        run.policy  # noqa: B018 - read it before the path becomes the run's name
+        with suppress(UntrustedError):
+            run.policy  # noqa: B018 - read it before the path becomes the run's name
         run.path = Path(name)
         return run
 
 
 def _theirs(keywords: dict[str, Any]) -> dict[str, Any]:
-    for name in keywords.keys() & {"in_process", "image", "await_device", "timeout", "patience"}:
+    keywords = {name: value for name, value in keywords.items() if name != "trust" or value}
+    owners = {"in_process", "image", "await_device", "timeout", "patience", "trust"}
+    for name in keywords.keys() & owners:
         raise InvalidInputError(f"whoever starts an agent decides that: leave out {name}")
     return keywords

@@ -4,14 +4,14 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from agent_service.cli.flags import OutDir, RunDir
+from agent_service.cli.flags import OutDir, RunDir, TrustFlag
 from agent_service.runs.run import Run
+from agent_service.sources.registry import source_class
 from agent_service.viz import animation, charts
 from agent_service.viz.grids import map_of
 from agent_service.viz.play import play as play_game
 from stepwire.cli.flags import AtFlag
 from stepwire.client.service import Service
-from stepwire.core.unserved import UNSERVED
 from stepwire.errors import InvalidInputError, StepwireError
 
 
@@ -23,6 +23,7 @@ def show(
     at: AtFlag = None,
     seed: int | None = None,
     play: bool = False,
+    trust: TrustFlag = (),
 ) -> None:
     """Draw a run: its learning curve, its values or its paths, and an episode as an animation.
 
@@ -31,7 +32,7 @@ def show(
         seed: Picks the episode.
         play: Play a board game against the policy. On a terminal, a game run offers this anyway.
     """
-    run = Run.open(run_dir)
+    run = Run.open(run_dir, trust)
     game = run.environment.startswith("game:")
     if play and not game:
         raise InvalidInputError(f"only a game: run can be played, and this is {run.environment}")
@@ -49,7 +50,7 @@ def _draw(run: Run, folder: Path, at: str | None, seed: int) -> Iterator[Path]:
     if grid := map_of(run.policy):
         charts.draw_values(run, grid, folder / "values.png")
         yield folder / "values.png"
-    if run.environment in UNSERVED:
+    if source_class(run.environment).is_logged:
         return
     paths = folder / "episode.gif", folder / "paths.png"
     try:

@@ -14,16 +14,16 @@ from cyclopts import Parameter, validators
 from agent_service.cli.flags import Env, OutDir, given
 from agent_service.config import defaults
 from agent_service.config.settings import Settings
-from agent_service.runs.storage import holding, replacing
-from agent_service.sources.base import open_source
+from agent_service.runs.run import Run
+from agent_service.runs.storage import LOCK, holding, replacing
+from agent_service.sources.registry import open_source
 from agent_service.sweep import cluster, results
 from agent_service.sweep.trials import parse_variations, run_trial, variants
-from agent_service.training.launch import TrainingRequest, check_bounded
+from agent_service.training.launch import TrainingRequest
 from stepwire.cli.flags import AtFlag, JsonFlag, SetFlag
 from stepwire.client.replicas import Endpoint
 from stepwire.core.files import File
 from stepwire.core.options import parse_options
-from stepwire.core.unserved import LIVE
 from stepwire.errors import InvalidInputError, StepwireError
 
 AtLeastOne = Parameter(validator=validators.Number(gte=1))
@@ -48,7 +48,7 @@ def sweep(
     The same command goes on from where an interrupted sweep left off.
 
     Args:
-        vary: A learner's setting, or set.OPTION, with its values. Repeatable.
+        vary: A learner's setting, hyper.NAME or set.OPTION, with its values. Repeatable.
         seeds: Runs of each combination, with seeds that count up from --seed.
         episodes: Fresh episodes to score each run on.
         out: The sweep's folder. Default: one under runs/ that is named after the command.
@@ -92,15 +92,17 @@ def _trials(
 
 
 def _check(env: str, requests: list[TrainingRequest], endpoint: Endpoint) -> list[TrainingRequest]:
-    """Refuse a mistake before any trial starts. The orders come back with their files read."""
+    """Refuse a mistake before any trial starts. The requests come back with their files read."""
     checked = []
     with open_source(env, endpoint) as source:
         for request in requests:
-            options, problem = source.pose(request.options, request.settings)
-            if problem.description.exclusive or env == LIVE:
+            options, problem = source.describe(request.options, request.settings)
+            if problem.description.exclusive or source.is_endless:
                 raise InvalidInputError(f"a sweep runs many copies at once, and there is one {env}")
-            defaults.complete(source.plan_for(options, problem, request.settings)[0], problem)
-            check_bounded(source, options, problem)
+            defaults.complete(
+                source.adjust_settings(options, problem, request.settings)[0], problem
+            )
+            source.check_bounded(options, problem)
             checked.append(replace(request, options=options))
     return checked
 
@@ -115,7 +117,7 @@ def _digest(content: bytes) -> str:
 
 
 def _claim(folder: Path, plan: str) -> None:
-    if all(path.match(".*.partial") for path in folder.iterdir()):
+    if all(path.match(".*.partial") or path.name == LOCK for path in folder.iterdir()):
         with replacing(folder / "sweep.json") as partial:
             partial.write_text(plan)
     elif not (folder / "sweep.json").exists() or (folder / "sweep.json").read_text() != plan:
@@ -147,4 +149,4 @@ def _keep(files: Mapping[str, bytes], path: Path) -> None:
         (draft / name).parent.mkdir(parents=True, exist_ok=True)
         with replacing(draft / name) as partial:
             partial.write_bytes(content)
-    draft.rename(path)
+    Run.open(draft.rename(path)).remember_as_own()

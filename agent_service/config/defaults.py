@@ -7,12 +7,13 @@ an environment's name, and never from a timing.
 import math
 from typing import Any
 
-from agent_service.algorithms import Algorithm, find_algorithm
-from agent_service.config.settings import ResolvedSettings, Settings
+from agent_service.config.registry import find_algorithm
+from agent_service.config.settings import OPTIONAL, ResolvedSettings, Settings
 from agent_service.core.inputs import Inputs
+from agent_service.core.learner import Learner
 from agent_service.core.memory import check_bytes
 from agent_service.core.problem import Problem
-from agent_service.core.schedules import boldness
+from agent_service.core.schedules import budget_scale
 from stepwire.core.description import Description
 from stepwire.errors import InvalidInputError
 
@@ -23,6 +24,10 @@ _WIDEST_TILED = 256  # numbers in an observation; beyond this, tilings would mis
 _FEW_STEPS = 4_000_000
 _MOST_REPLAYED = 32_000_000  # updates; a longer run replays each step less often
 _ROUNDS = 1000  # batches: a value travels back about one step in each
+_ADVICE = {
+    "trace": "it has no single update to trace, so use q-learning",
+    "policy": "only td follows a given policy",
+}
 
 
 def step_seconds(description: Description) -> float:
@@ -36,14 +41,17 @@ def complete(
 
     `services` is how many share the sessions. A `warm` run starts from another's policy.
     """
-    features = settings.features or _features(settings, problem)
+    named = find_algorithm(settings.algorithm) if settings.algorithm else None
+    features = settings.features or _features(settings, problem, named)
     rows = _table_rows(problem) if features == "table" else None
     name = settings.algorithm or _algorithm(settings, problem, features, rows)
-    algorithm = find_algorithm(name)
-    _check(name, algorithm, features, settings, problem)
-    steps = settings.steps or _steps(settings, problem, algorithm.plans, features, rows)
-    copies, sessions = _batch(settings, problem, algorithm.plans, steps, rows, services)
-    derived = {
+    learner = find_algorithm(name)
+    _check(name, learner, features, settings, problem)
+    efficient = learner.sample_efficient
+    steps = settings.steps or _steps(settings, problem, efficient, features, rows)
+    copies, sessions = _batch(settings, problem, efficient, steps, rows, services)
+    hyper = learner.Hyperparameters.parse(settings.hyper, "hyperparameter")
+    derived: dict[str, Any] = {
         "objective": problem.objective,
         "gamma": problem.discount,
         "horizon": problem.horizon,
@@ -52,10 +60,12 @@ def complete(
         "steps": steps,
         "copies": copies,
         "sessions": sessions,
-        "planning": _planning(settings, name, steps),
-        "lambda_": _lambda(settings, problem, features, algorithm.plans),
-        **_exploration(settings, features, algorithm.plans, steps, warm, problem),
+        "hyper": hyper.model_dump(mode="json"),
+        "planning": _planning(settings, learner, steps),
+        "lambda_": _lambda(settings, problem, features, efficient),
     }
+    if "exploration" in learner.optional_settings:
+        derived |= _exploration(settings, features, efficient, steps, warm, problem)
     return ResolvedSettings.parse(settings.model_dump() | derived, "setting")
 
 
@@ -63,15 +73,15 @@ def is_cheap(description: Description) -> bool:
     return step_seconds(description) <= _CHEAP_SECONDS and not description.device
 
 
-def has_readings(problem: Problem, features: str) -> bool:
-    """Sensor readings, unlike numbered states, can look the same in different places."""
+def may_alias(problem: Problem, features: str | None) -> bool:
+    """Whether two states may share a row of the table, as when rows are sensor readings."""
     return features == "table" and Inputs(problem.description.observations).size > 1
 
 
-def _lambda(settings: Settings, problem: Problem, features: str, plans: bool) -> float:
+def _lambda(settings: Settings, problem: Problem, features: str | None, efficient: bool) -> float:
     if settings.lambda_ is not None:
         return settings.lambda_
-    if has_readings(problem, features) and not plans:
+    if may_alias(problem, features) and not efficient:
         return 0.9 / max(problem.discount, 0.9)
     return 0.8
 
@@ -87,20 +97,22 @@ def _table_rows(problem: Problem, bins: str = "") -> int | None:
     return math.prod([*map(int, counts), *(cuts if cuts[1:] else cuts * continuous)])
 
 
-def _features(settings: Settings, problem: Problem) -> str:
+def _features(settings: Settings, problem: Problem, learner: type[Learner] | None) -> str | None:
+    if learner and not learner.feature_kinds:
+        return None
     if "bins" in settings.model_fields_set:
         return "bins"
     rows = _table_rows(problem)
     size = Inputs(problem.observations).size
-    if rows and (rows * problem.actions.count <= _LARGEST_TABLE or size == 1):
+    if rows and (rows * problem.action_grid.count <= _LARGEST_TABLE or size == 1):
         preferred = "table"
     else:
         preferred = "linear" if _is_one_step(problem) or size > _WIDEST_TILED else "tiles"
-    suits = find_algorithm(settings.algorithm).suits if settings.algorithm else (preferred,)
-    return preferred if preferred in suits else "bins" if "bins" in suits else suits[0]
+    kinds = learner.feature_kinds if learner else (preferred,)
+    return preferred if preferred in kinds else "bins" if "bins" in kinds else kinds[0]
 
 
-def _algorithm(settings: Settings, problem: Problem, features: str, rows: int | None) -> str:
+def _algorithm(settings: Settings, problem: Problem, features: str | None, rows: int | None) -> str:
     """Always a form of Q-learning. Where steps are scarce, it makes the most of each."""
     if settings.policy:
         return "td"
@@ -109,11 +121,11 @@ def _algorithm(settings: Settings, problem: Problem, features: str, rows: int | 
         return "q-learning"
     if _is_plentiful(settings, problem, features):
         # Traces judge an action by what really follows it, not only by how the next reading looks.
-        return "q-lambda" if has_readings(problem, features) else "q-learning"
+        return "q-lambda" if may_alias(problem, features) else "q-learning"
     return "prioritized-sweeping" if rows else "replay"
 
 
-def _is_plentiful(settings: Settings, problem: Problem, features: str) -> bool:
+def _is_plentiful(settings: Settings, problem: Problem, features: str | None) -> bool:
     """Whether one update a step is enough. Below that, more steps would give a worse learner."""
     if features == "tiles" or (features == "linear" and not _is_one_step(problem)):
         return False
@@ -129,29 +141,42 @@ def _is_one_step(problem: Problem) -> bool:
 
 def _steps_to_converge(problem: Problem, rows: int | None) -> float:
     """With one update a step. A value must cross a table about as wide as its square root."""
-    crossing = 60 * rows * problem.actions.count * math.sqrt(rows) if rows else 0
+    crossing = 60 * rows * problem.action_grid.count * math.sqrt(rows) if rows else 0
     return max(0.5 / step_seconds(problem.description), crossing)
 
 
-def _planning(settings: Settings, name: str, steps: int) -> int:
-    if "planning" in settings.model_fields_set or name != "replay":
+def _planning(settings: Settings, learner: type[Learner], steps: int) -> int:
+    if "planning" in settings.model_fields_set or not learner.replays:
         return settings.planning
     return min(max(math.ceil(_MOST_REPLAYED / steps), 4), settings.planning)
 
 
 def _check(
-    name: str, algorithm: type[Algorithm], features: str, settings: Settings, problem: Problem
+    name: str, learner: type[Learner], features: str | None, settings: Settings, problem: Problem
 ) -> None:
-    if features not in algorithm.suits:
+    """Refuse whatever the learner does not declare that it can do."""
+    for key in sorted(OPTIONAL - learner.optional_settings):
+        if getattr(settings, key) != Settings.model_fields[key].default:
+            advice = _ADVICE.get(key, "leave it out")
+            raise InvalidInputError(f"{name} does not take the setting {key}; {advice}")
+    if features and features not in (kinds := learner.feature_kinds):
         raise InvalidInputError(
-            f"{name} does not work with the features {features}; use {' or '.join(algorithm.suits)}"
+            f"{name} does not work with the features {features}; use {' or '.join(kinds)}"
         )
-    if algorithm.plans and problem.objective == "average":
-        raise InvalidInputError(f"{name} cannot learn the average objective; use q-learning")
-    if algorithm.plans and settings.trace and name != "dyna-q":
-        raise InvalidInputError(f"{name} has no single update to trace; use q-learning")
-    if settings.policy and name != "td":
-        raise InvalidInputError(f"only td follows a given policy, not {name}")
+    if problem.objective not in learner.objectives:
+        raise InvalidInputError(
+            f"{name} cannot learn the {problem.objective} objective; use q-learning"
+        )
+    for layout, spaces in (
+        (problem.description.observations, learner.observation_spaces),
+        (problem.description.actions, learner.action_spaces),
+    ):
+        for leaf in layout.leaves:
+            if not isinstance(leaf.space, spaces):
+                known = " or ".join(kind.__name__ for kind in spaces)
+                raise InvalidInputError(
+                    f"{name} needs {known}, and the {leaf.name} is {leaf.space}"
+                )
     if settings.final_alpha is not None and not settings.alpha:
         raise InvalidInputError("final_alpha needs an alpha to start from")
     check_bytes(
@@ -162,22 +187,27 @@ def _check(
 
 
 def _steps(
-    settings: Settings, problem: Problem, plans: bool, features: str, rows: int | None
+    settings: Settings, problem: Problem, efficient: bool, features: str | None, rows: int | None
 ) -> int:
     if settings.trace:
         return 100
     each = step_seconds(problem.description)
     copies = settings.copies or problem.description.widest_batch
-    if each > _CHEAP_SECONDS or plans:
+    if each > _CHEAP_SECONDS or efficient:
         affordable = 20 / (each + ROUND_TRIP_SECONDS / min(copies, 64))
         fewest = min(5000, 600 / each) if problem.description.device else 5000
-        return _round(min(max(affordable, fewest, 100), 1e6 if rows or not plans else 2e5))
+        return _round(min(max(affordable, fewest, 100), 1e6 if rows or not efficient else 2e5))
     wanted = _steps_to_converge(problem, rows) if features != "tiles" else 1e7
     return _round(min(wanted, 20 * copies / ROUND_TRIP_SECONDS * 5))
 
 
 def _batch(
-    settings: Settings, problem: Problem, plans: bool, steps: int, rows: int | None, services: int
+    settings: Settings,
+    problem: Problem,
+    efficient: bool,
+    steps: int,
+    rows: int | None,
+    services: int,
 ) -> tuple[int, int]:
     """As many copies as hide the round trip, while leaving enough rounds to learn in."""
     description = problem.description
@@ -189,14 +219,14 @@ def _batch(
     if not (copies := 1 if settings.trace and not settings.copies else settings.copies):
         limit = description.time_limit
         rounds = max(_ROUNDS, 60 * math.sqrt(rows or 0), 5 * min(limit, 1000))
-        if plans and not rows and limit != 1:
+        if efficient and not rows and limit != 1:
             rounds = 25_000  # a policy should change often while few steps come in
         elif limit == 1:
             rounds = 500
         worthwhile = 10 * ROUND_TRIP_SECONDS / step_seconds(description) * services
         wanted = steps / rounds
-        if settings.random_starts and rows and not plans:  # spread out, they seldom repeat work
-            wanted = max(wanted, min(rows * problem.actions.count, steps / _ROUNDS))
+        if settings.random_starts and rows and not efficient:  # spread out, they seldom repeat work
+            wanted = max(wanted, min(rows * problem.action_grid.count, steps / _ROUNDS))
         copies = _round(max(1, min(worthwhile, wanted)))
         copies = max(min(copies, widest * min(2 * services, most_sessions)), services)
     fewest = math.ceil(copies / widest)
@@ -213,7 +243,12 @@ def _batch(
 
 
 def _exploration(
-    settings: Settings, features: str, plans: bool, steps: int, warm: bool, problem: Problem
+    settings: Settings,
+    features: str | None,
+    efficient: bool,
+    steps: int,
+    warm: bool,
+    problem: Problem,
 ) -> dict[str, Any]:
     heated = settings.temperature or settings.final_temperature
     kind = settings.exploration or ("softmax" if heated else "epsilon-greedy")
@@ -223,8 +258,8 @@ def _exploration(
         usual = (1.0, None) if settings.final_temperature else usual
     else:
         name, other = "epsilon", "temperature"
-        replays = plans and features in ("tiles", "linear")
-        usual = (round(0.2 * boldness(steps), 3), 0.0) if replays else (0.5, 0.02)
+        replays = efficient and features in ("tiles", "linear")
+        usual = (round(0.2 * budget_scale(steps), 3), 0.0) if replays else (0.5, 0.02)
         usual = (0.05, 0.0) if warm else usual
         usual = (0.3, 0.2) if problem.description.drift_steps else usual
     if getattr(settings, other) is not None or getattr(settings, f"final_{other}") is not None:

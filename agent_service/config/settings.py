@@ -1,16 +1,17 @@
 """Every setting of a training run. Each is a flag of `stepwire train` and a keyword of `train`."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from agent_service.core.problem import Objective, Problem
+from stepwire.core.description import DEFAULT_DISCOUNT, Description
 from stepwire.core.files import File
 from stepwire.core.validation import Fields
 from stepwire.errors import InvalidInputError
 
-Objective = Literal["discounted", "total", "finite-horizon", "average"]
 FeatureKind = Literal["table", "bins", "linear", "tiles"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -19,6 +20,13 @@ Count = Annotated[int, Field(ge=1)]
 COMMON = Group("Common", sort_key=0)
 """The few flags that a beginner needs, which head the help."""
 _FIRST = Parameter(group=COMMON)
+
+OPTIONAL = frozenset({
+    "alpha", "final_alpha", "exploration", "epsilon", "final_epsilon", "temperature",
+    "final_temperature", "policy_temperature", "decay", "initial", "features", "bins", "tilings",
+    "lambda_", "planning", "confidence", "policy", "trace",
+})  # fmt: skip
+"""The settings that a learner takes only if its `optional_settings` name them."""
 
 
 class Goal(Fields):
@@ -30,6 +38,30 @@ class Goal(Fields):
     """The discount. Default: what the environment declares, or 0.99."""
     horizon: Count | None = None
     """Steps in a finite-horizon episode. Default: the environment's time limit."""
+
+    def problem(self, description: Description) -> Problem:
+        """Fill in what the goal leaves open, and refuse one that contradicts itself."""
+        objective, discount, horizon = self.objective, self.gamma, self.horizon
+        if objective is None and horizon:
+            objective = "finite-horizon"
+        if objective in (None, "discounted") and discount is None:
+            declared = description.discount
+            unusable = declared is None or (objective and declared == 1)
+            discount = DEFAULT_DISCOUNT if unusable else declared
+        objective = objective or ("total" if discount == 1 else "discounted")
+        if objective == "discounted" and discount == 1:
+            raise InvalidInputError("the discounted objective needs a gamma below 1")
+        if objective in ("total", "average") and discount not in (None, 1):
+            raise InvalidInputError(f"the {objective} objective has no discount: leave out gamma")
+        if objective == "finite-horizon":
+            if not (horizon := horizon or description.time_limit):
+                raise InvalidInputError("this environment has no time limit: give a horizon")
+        elif horizon:
+            raise InvalidInputError(f"the {objective} objective has no horizon")
+        grid = self.model_dump(include={"action_levels", "widest_bound"})
+        return Problem(
+            description, objective, 1.0 if discount is None else discount, horizon, **grid
+        )
 
 
 class Settings(Goal):
@@ -47,6 +79,8 @@ Default: Q-learning, with planning or replay where steps are scarce."""
     """Sessions to spread the copies over. With two, both processes compute at once."""
     seed: Annotated[int, Field(ge=0)] = 0
     """The same seed and settings give the same weights."""
+    hyper: Annotated[dict[str, Any], Parameter(show_default=False)] = Field(default_factory=dict)
+    """Your own algorithm's hyperparameters, each as --hyper.NAME VALUE."""
 
     alpha: Annotated[Annotated[float, Field(gt=0, le=1)] | None, _FIRST] = None
     """The step size. Default: each weight's own, which decays as its errors turn to noise."""
@@ -98,6 +132,11 @@ Default: Q-learning, with planning or replay where steps are scarce."""
     trace: Annotated[bool, _FIRST] = False
     """Print every term of each update."""
 
+    @field_validator("hyper")
+    @classmethod
+    def _as_identifiers(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return {name.replace("-", "_"): value for name, value in values.items()}
+
 
 class ResolvedSettings(Settings):
     """Settings with nothing left open. A run stores these, so later defaults cannot change it."""
@@ -105,7 +144,6 @@ class ResolvedSettings(Settings):
     objective: Objective
     gamma: Share
     algorithm: str
-    features: FeatureKind
     steps: Count
     copies: Count
     sessions: Count

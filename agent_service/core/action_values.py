@@ -1,15 +1,17 @@
 """The value of each action, for each copy in a batch."""
 
+from functools import partial
+
 import numpy as np
 
-from agent_service.core.parallel import half_of, is_scattered, on_both_cores
+from agent_service.core.parallel import map_halves, misses_cache
 from stepwire.core.arrays import Floats, Integers, index_type
 from stepwire.numerics.compiled import AHEAD, gather, inlined, kernel, prefetch
 from stepwire.numerics.lookup import Lookup, row_of
 
 
 class ActionValues:
-    """A forbidden action's value is -inf, so masks bind every choice and every target.
+    """Q(s, a) for a batch. A masked action's value is -inf, so masks bind every choice and target.
 
     Where copies outnumber states, `table` has a row for each state and `rows` says which is each
     copy's, so that work on a state is done once. Otherwise it has a row for each copy.
@@ -49,8 +51,8 @@ class ActionValues:
         """max Q(s, .)"""
         source, picks, rows = self.source, self.picks, self.rows
         best = np.empty(self.copies if rows is None else len(source))
-        if picks is not None and is_scattered(source, len(picks)):
-            on_both_cores(lambda k: _largest(source, half_of(picks, k), half_of(best, k)))
+        if picks is not None and misses_cache(source, len(picks)):
+            map_halves(partial(_largest, source), picks, best)
         else:
             _largest(source, picks if rows is None else None, best)
         return Lookup(best, rows)
@@ -64,9 +66,9 @@ class ActionValues:
         """Q(s, a)"""
         return _pick(self.source, self.picks, actions)
 
-    def mean(self, chances: Floats) -> Lookup:
+    def mean(self, probs: Floats) -> Lookup:
         """The expected value, given each action's chance in each row of `table`."""
-        return self.by_copy(_expected(self.table, chances))
+        return self.by_copy(_expected(self.table, probs))
 
 
 @inlined
@@ -101,9 +103,9 @@ def _pick(table: Floats, rows: Integers | None, actions: Integers) -> Floats:
 
 
 @kernel
-def _expected(table: Floats, chances: Floats) -> Floats:
+def _expected(table: Floats, probs: Floats) -> Floats:
     means = np.zeros(len(table))
     for row in range(len(table)):
         for action in range(table.shape[1]):
-            means[row] += chances[row, action] * table[row, action] if chances[row, action] else 0.0
+            means[row] += probs[row, action] * table[row, action] if probs[row, action] else 0.0
     return means

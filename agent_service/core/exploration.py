@@ -1,11 +1,12 @@
 """How actions are picked from their values while learning."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 
 import numpy as np
 
 from agent_service.core.action_values import ActionValues, largest, picked_row
-from agent_service.core.parallel import half_of, is_scattered, on_both_cores
+from agent_service.core.parallel import map_halves, misses_cache
 from agent_service.core.schedules import Clock, Schedule
 from stepwire.core.arrays import Flags, Floats, Integers, index_type
 from stepwire.numerics.compiled import BLOCK, inlined, kernel
@@ -16,11 +17,13 @@ _TYPICAL_OF = 256  # rewards
 
 
 class Exploration(ABC):
+    """A rule that turns action values into random actions. Its `schedule` says how random."""
+
     def __init__(self, schedule: Schedule, rng: RngState) -> None:
         self.schedule, self.rng = schedule, rng
 
     @abstractmethod
-    def chances(self, table: Floats) -> Floats:
+    def probs(self, table: Floats) -> Floats:
         """The probability of each action, in each row of action values."""
 
     def observe(self, rewards: Lookup) -> None:  # noqa: B027
@@ -28,35 +31,31 @@ class Exploration(ABC):
 
     def choose(self, values: ActionValues) -> Integers:
         """One action for each copy."""
-        return sample(values.like(self.chances(values.table)), self.rng)
+        return sample(values.like(self.probs(values.table)), self.rng)
 
 
 class EpsilonGreedy(Exploration):
     """Any allowed action with chance epsilon, and otherwise a best one. Ties break at random."""
 
-    def chances(self, table: Floats) -> Floats:
-        return epsilon_chances(table, self.schedule.now())
+    def probs(self, table: Floats) -> Floats:
+        return epsilon_probs(table, self.schedule.now())
 
     def choose(self, values: ActionValues) -> Integers:
-        """Draws as `chances` says, without the cost of working them out."""
+        """Draws as `probs` says, without the cost of working them out."""
         table, picks, epsilon = values.source, values.picks, self.schedule.now()
         actions = np.empty(values.copies, index_type(table.shape[1]))
-        if picks is not None and is_scattered(table, len(picks)):
-            rngs = self.rng, branch(self.rng)
-            on_both_cores(
-                lambda k: _epsilon_choose(
-                    table, half_of(picks, k), epsilon, rngs[k], half_of(actions, k)
-                )
-            )
+        choose = partial(_epsilon_choose, table, epsilon)
+        if picks is not None and misses_cache(table, len(picks)):
+            map_halves(choose, picks, branch(self.rng, 2), actions)
         else:
-            _epsilon_choose(table, picks, epsilon, self.rng, actions)
+            choose(picks, self.rng, actions)
         return actions
 
 
 class Softmax(Exploration):
-    """Chances in proportion to exp(value / temperature)."""
+    """Probabilities in proportion to exp(value / temperature)."""
 
-    def chances(self, table: Floats) -> Floats:
+    def probs(self, table: Floats) -> Floats:
         return softmax(table, self.schedule.now())
 
 
@@ -86,19 +85,24 @@ def evenly(allowed: Flags) -> Floats:
     return allowed / allowed.sum(axis=1, keepdims=True)
 
 
-def among_allowed(chances: ActionValues, masks: Flags | None) -> ActionValues:
-    """A given policy's chances with the masked actions taken out. If that leaves none, any goes."""
+def mix(usual: Floats, other: Floats, share: float) -> Floats:
+    """The probabilities of following the `other` policy for a `share` of the decisions."""
+    return (1 - share) * usual + share * other
+
+
+def among_allowed(probs: ActionValues, masks: Flags | None) -> ActionValues:
+    """Probabilities with the masked actions taken out. If that leaves none, all are equal."""
     if masks is None:
-        return chances
-    left = chances.full() * masks
+        return probs
+    left = probs.full() * masks
     left = np.where(left.any(axis=1, keepdims=True), left, masks)
     return ActionValues(left / left.sum(axis=1, keepdims=True))
 
 
-def sample(chances: ActionValues, rng: RngState) -> Integers:
+def sample(probs: ActionValues, rng: RngState) -> Integers:
     """Draw an action for each copy from its row of probabilities."""
-    actions = np.empty(chances.copies, index_type(chances.source.shape[1]))
-    _sample(chances.table.cumsum(axis=1), chances.rows, rng, actions)
+    actions = np.empty(probs.copies, index_type(probs.source.shape[1]))
+    _sample(probs.table.cumsum(axis=1), probs.rows, rng, actions)
     return actions
 
 
@@ -135,21 +139,21 @@ _ALLOWED = -np.finfo(float).max
 
 
 @kernel
-def epsilon_chances(table: Floats, epsilon: float) -> Floats:
-    chances = np.empty(table.shape)
+def epsilon_probs(table: Floats, epsilon: float) -> Floats:
+    probs = np.empty(table.shape)
     for row in range(len(table)):
         best = largest(table, row)
         exploring = epsilon / _count_from(table, row, _ALLOWED)
         exploiting = (1 - epsilon) / _count_from(table, row, best)
         for action in range(table.shape[1]):
             value = table[row, action]
-            chances[row, action] = exploring * (value >= _ALLOWED) + exploiting * (value >= best)
-    return chances
+            probs[row, action] = exploring * (value >= _ALLOWED) + exploiting * (value >= best)
+    return probs
 
 
 @kernel
 def _epsilon_choose(
-    table: Floats, rows: Integers | None, epsilon: float, rng: RngState, actions: Integers
+    table: Floats, epsilon: float, rows: Integers | None, rng: RngState, actions: Integers
 ) -> None:
     threshold = np.uint64(epsilon * 2.0**32)
     ties = random_bits(rng, min(len(table), len(actions)))
@@ -161,7 +165,7 @@ def _epsilon_choose(
         return
     _choose_greedy(table, rows, ties, actions)  # shared rows have no masks
     for at in range(0, len(actions), BLOCK):
-        _stray(actions[at : at + BLOCK], table.shape[1], threshold, rng)
+        _randomise(actions[at : at + BLOCK], table.shape[1], threshold, rng)
 
 
 @kernel
@@ -179,10 +183,10 @@ def _choose_greedy(table: Floats, rows: Integers, ties: Bits, actions: Integers)
 
 
 @kernel
-def _stray(actions: Integers, choices: int, threshold: np.uint64, rng: RngState) -> None:
-    """One draw serves twice: below the threshold it explores, and its place there picks how."""
+def _randomise(actions: Integers, choices: int, threshold: np.uint64, rng: RngState) -> None:
+    """Replace a share epsilon of the actions. A draw below the threshold also picks the new one."""
     bits = random_bits(rng, len(actions))
-    stretch = np.uint64(choices * 2.0**32 / max(int(threshold), 1))
+    scale = np.uint64(choices * 2.0**32 / max(int(threshold), 1))
     for copy in range(len(actions)):
-        wild = (np.uint64(bits[copy]) * stretch) >> np.uint64(32)
-        actions[copy] = wild if bits[copy] < threshold else np.uint64(actions[copy])
+        random = (np.uint64(bits[copy]) * scale) >> np.uint64(32)
+        actions[copy] = random if bits[copy] < threshold else np.uint64(actions[copy])

@@ -6,28 +6,24 @@ many cores there are, so that a seed gives the same result on any machine.
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any
+
+import numpy as np
 
 from stepwire.core.arrays import Array
 
-_LARGE = 1 << 19  # weights: 16 MB, with their ledger
+_LARGE = 1 << 19  # weights: 16 MB, with what their updates keep
 _WORTH_A_THREAD = 1 << 15  # copies
 
-Result = TypeVar("Result")
 
-
-def is_scattered(table: Array, copies: int) -> bool:
+def misses_cache(table: Array, copies: int) -> bool:
     """Whether this many copies are a wide batch, and yet spread thinly over a large table."""
     return copies >= _WORTH_A_THREAD and table.size > _LARGE and len(table) > copies
 
 
-def half_of(array: Array, half: int) -> Array:
-    middle = len(array) // 2
-    return array[middle:] if half else array[:middle]
-
-
-def on_both_cores(work: Callable[[int], Result]) -> tuple[Result, Result]:
-    """`work(0)` and `work(1)`, at once."""
+def map_halves(work: Callable[..., Any], *arrays: Array) -> list[Any]:
+    """`work` on the first halves of the arrays and, at the same time, on the second halves."""
+    first, second = zip(*(np.array_split(array, 2) for array in arrays), strict=True)
     with ThreadPoolExecutor(1) as other:
-        second = other.submit(work, 1)
-        return work(0), second.result()
+        pending = other.submit(work, *second)
+        return [work(*first), pending.result()]

@@ -1,54 +1,37 @@
-"""An environment's description and an objective, as the one problem that a learner faces."""
+"""The problem that a learner faces."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal, get_args
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from agent_service.config.settings import Goal, Objective
 from agent_service.core.action_grid import ActionGrid
 from agent_service.core.labels import Labels, count_values, every_label, labels_of
 from agent_service.core.state_tables import Names
 from stepwire.core.arrays import Batch, Flags
-from stepwire.core.description import DEFAULT_DISCOUNT, Description
+from stepwire.core.description import Description
 from stepwire.core.masks import observation_mask_leaves
 from stepwire.core.spaces import Layout
 from stepwire.errors import InvalidInputError
 
+Objective = Literal["discounted", "total", "finite-horizon", "average"]
+OBJECTIVES = get_args(Objective)
+RETURN_OBJECTIVES = tuple(name for name in OBJECTIVES if name != "average")
+
 
 @dataclass(frozen=True)
 class Problem:
+    """What a learner is to solve: an environment's description, and an objective."""
+
     description: Description
     objective: Objective
     discount: float
     horizon: int | None = None
     action_levels: int | None = None
     widest_bound: float = 1e18
-
-    @classmethod
-    def of(cls, description: Description, goal: Goal) -> "Problem":
-        """Fill in what the goal leaves open, and refuse one that contradicts itself."""
-        objective, discount, horizon = goal.objective, goal.gamma, goal.horizon
-        if objective is None and horizon:
-            objective = "finite-horizon"
-        if objective in (None, "discounted") and discount is None:
-            declared = description.discount
-            unusable = declared is None or (objective and declared == 1)
-            discount = DEFAULT_DISCOUNT if unusable else declared
-        objective = objective or ("total" if discount == 1 else "discounted")
-        if objective == "discounted" and discount == 1:
-            raise InvalidInputError("the discounted objective needs a gamma below 1")
-        if objective in ("total", "average") and discount not in (None, 1):
-            raise InvalidInputError(f"the {objective} objective has no discount: leave out gamma")
-        if objective == "finite-horizon":
-            if not (horizon := horizon or description.time_limit):
-                raise InvalidInputError("this environment has no time limit: give a horizon")
-        elif horizon:
-            raise InvalidInputError(f"the {objective} objective has no horizon")
-        grid = goal.model_dump(include={"action_levels", "widest_bound"})
-        return cls(description, objective, 1.0 if discount is None else discount, horizon, **grid)
 
     @cached_property
     def observations(self) -> Layout:
@@ -59,46 +42,43 @@ class Problem:
         return Layout(spaces.Tuple([self.description.observation_space, steps_left]), "observation")
 
     @cached_property
-    def actions(self) -> ActionGrid:
+    def action_grid(self) -> ActionGrid:
+        """The actions as numbered choices, for the learners that need those."""
         return ActionGrid(self.description.actions, self.action_levels, self.widest_bound)
 
-    def allowed(self, observations: Batch, masks: ArrayLike | None) -> Flags | None:
-        """The choices that a caller's masks allow or, with none, those in the observations."""
+    def check_masks(self, observations: Batch, masks: ArrayLike | None) -> Flags | None:
+        """A caller's masks as rows of flags or, with none given, those in the observations."""
         layout, rows = self.description.masking, len(observations[0])
         if masks is None:
-            if not (layout.width and (own := self._mask_leaves)):
+            if not (layout.width and (own := observation_mask_leaves(self.observations))):
                 return None
             masks = np.hstack([observations[at].reshape(rows, -1) for at in own])
-        flags, width = np.array(masks, bool), layout.width or self.actions.count
-        if flags.size != rows * width:
-            raise InvalidInputError(f"a mask needs a flag for each of {width} actions")
-        flags = flags.reshape(rows, width)
-        flags = self.actions.allowed(flags) if layout.width else flags
-        if not flags.any(axis=1).all():
+        if (flags := np.array(masks, bool)).size != rows * layout.width:
+            raise InvalidInputError(f"a mask for these actions needs {layout.width} flags")
+        if not layout.allows_any(flags := flags.reshape(rows, -1)).all():
             raise InvalidInputError("a mask allows no action")
         return flags
 
-    @cached_property
-    def _mask_leaves(self) -> list[int]:
-        return observation_mask_leaves(self.description.observations)
-
-    def with_steps_left(self, observations: Batch, steps_left: int | None = None) -> Batch:
+    def with_steps_left(self, observations: Batch, steps_left: ArrayLike | None = None) -> Batch:
         """The environment's observations as the learner's. By default no step has been taken."""
         if not self.horizon:
             return observations
-        return [*observations, np.full(len(observations[0]), steps_left or self.horizon)]
+        left = np.full(len(observations[0]), self.horizon if steps_left is None else steps_left)
+        if not 1 <= left.min() <= left.max() <= self.horizon:
+            raise InvalidInputError(f"steps_left must be from 1 to the horizon of {self.horizon}")
+        return [*observations, left]
 
     def state_names(self) -> Labels:
         """The environment's own name for each state, where those can be counted."""
         return self.description.state_names or every_label(self.description.observations)
 
     def action_names(self) -> Labels:
-        layout, count = self.description.actions, self.actions.count
+        layout, count = self.description.actions, self.action_grid.count
         if len(self.description.action_names) == count:
             return self.description.action_names
         if count_values(layout) == count:
             return every_label(layout)
-        return labels_of(layout, self.actions.batch(np.arange(count)))
+        return labels_of(layout, self.action_grid.batch(np.arange(count)))
 
     def names(self, rows: int) -> Names:
         """Names for the rows and columns of a table of action values. Bins are only numbered."""

@@ -12,6 +12,8 @@ class Clock:
 
 @dataclass(frozen=True)
 class Schedule:
+    """A number that goes from `first` to `last` over a run."""
+
     clock: Clock
     first: float
     last: float
@@ -24,6 +26,6 @@ class Schedule:
         return self.first + (self.last - self.first) * progress
 
 
-def boldness(steps: int) -> float:
-    """A long run can afford smaller steps and less exploring, and ends more precise for it."""
+def budget_scale(steps: int) -> float:
+    """Scales replay's step size and epsilon. A long run can afford less of both."""
     return min(max((25_000 / steps) ** 0.2, 0.25), 1.0)

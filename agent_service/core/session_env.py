@@ -1,4 +1,4 @@
-"""A session as the loop's environment: numbered actions go in, and states come out."""
+"""A session on an environment service, as the loop's environment."""
 
 from dataclasses import replace
 from typing import Protocol
@@ -7,7 +7,7 @@ import numpy as np
 
 from agent_service.core.problem import Problem
 from agent_service.core.step import States
-from stepwire.core.arrays import Batch, Flags, Integers
+from stepwire.core.arrays import Batch
 from stepwire.core.description import Description
 from stepwire.core.outcome import INTERRUPTED, TERMINATED, Outcome
 from stepwire.errors import StepwireError
@@ -26,64 +26,53 @@ class SessionLike(Protocol):
 
 
 class SessionEnv:
+    """Turns outcomes into `States`, and holds back any action that a mask forbids."""
+
+    _latest: States
+
     def __init__(self, session: SessionLike, problem: Problem, seed: int, number: int = 0) -> None:
-        self._session, self.problem = session, problem
+        self._session, self.problem, self._number = session, problem, number
+        self.rget = session.rget
         self._seed: int | None = seed
-        self._number = number
-        self._left = np.empty(session.copies, np.int64)
-        self._masks: Flags | None = None
-        self._restarted: States | None = None
+        self._steps_left = np.empty(session.copies, np.int64)
+        self._has_restarted = False
 
     def reset(self) -> States:
-        """The first reset is seeded, and later ones carry on from it.
-
-        A device that has just restarted by itself is not moved a second time.
-        """
-        if self._restarted is not None:
-            return self._restarted
+        """Only the first is seeded. A device that has just restarted is not moved a second time."""
+        if self._has_restarted:
+            return self._latest
         outcome = self._session.reset(self._seed)
         self._seed = self._seed if outcome.endings else None
-        self._left[:] = (self.problem.horizon or 0) + 1
+        self._steps_left[:] = (self.problem.horizon or 0) + 1
         return self._states(outcome)
 
-    def send(self, actions: Integers) -> None:
-        if self._masks is not None and not self._masks[np.arange(len(actions)), actions].all():
+    def send(self, actions: Batch) -> None:
+        masks, layout = self._latest.masks, self._session.description.masking
+        if masks is not None and not layout.allows(masks, actions).all():
             raise StepwireError("the learner chose an action that is masked, so it was not sent")
-        self._session.send(self.problem.actions.batch(actions))
+        self._session.send(actions)
 
     def get(self) -> States:
-        states = self._states(self._session.get())
-        restarted = self._session.description.device and states.endings and not states.halted
-        self._restarted = states if restarted else None
+        states, device = self._states(self._session.get()), self._session.description.device
+        self._has_restarted = bool(device and states.endings and not states.needs_reset)
         return states
-
-    def rget(self) -> Lookup:
-        return self._session.rget()
 
     def _states(self, outcome: Outcome) -> States:
-        allowed, endings = self.problem.actions.allowed, outcome.endings
-        self._masks = None if outcome.masks is None else allowed(outcome.masks)
-        if endings and endings.masks is not None:
-            endings = replace(endings, masks=allowed(endings.masks))
-        states = States(outcome.observations, self._masks, self._number, endings)
-        states.halted = self._session.description.halts(outcome.endings)
-        states.sequence, states.late_rewards = self._session.sequence, outcome.late_rewards
-        if overrides := outcome.overrides:
-            states.applied = overrides.copies, self.problem.actions.nearest(overrides.actions)
-        if self.problem.horizon:
-            self._count_down(states, self.problem.horizon)
-        return states
+        it = self._count_down(outcome, horizon) if (horizon := self.problem.horizon) else outcome
+        self._latest = States(
+            it.observations, it.masks, self._number, it.endings, it.overrides,
+            self._session.description.halts(it.endings), self._session.sequence, it.late_rewards,
+        )  # fmt: skip
+        return self._latest
 
-    def _count_down(self, states: States, horizon: int) -> None:
+    def _count_down(self, outcome: Outcome, horizon: int) -> Outcome:
         """Add the steps left to each observation. With none left, an episode has terminated."""
-        self._left -= 1
-        if endings := states.endings:
-            left = self._left[endings.copies]
+        self._steps_left -= 1
+        if endings := outcome.endings:
+            left = self._steps_left[endings.copies]
             over = (left <= 0) & (endings.reasons != INTERRUPTED)
-            states.endings = replace(
-                endings,
-                reasons=np.where(over, np.uint8(TERMINATED), endings.reasons),
-                observations=[*endings.observations, left],
-            )
-            self._left[endings.copies] = horizon
-        states.observations = [*states.observations, self._left.copy()]
+            reasons = np.where(over, np.uint8(TERMINATED), endings.reasons)
+            endings = replace(endings, reasons=reasons, observations=[*endings.observations, left])
+            self._steps_left[endings.copies] = horizon
+        observations = [*outcome.observations, self._steps_left.copy()]
+        return replace(outcome, observations=observations, endings=endings)

@@ -26,19 +26,19 @@ def read_policy(file: File, names: Names) -> Floats:
     The columns are `state` and either `action` or one for each action.
     """
     sheet, actions = Sheet(file, ["state"]), _Finder("action", names.actions)
-    chances = np.zeros((len(names.states), len(names.actions)))
+    probs = np.zeros((len(names.states), len(names.actions)))
     for state, row in _rows(sheet, names):
         if "action" in sheet.columns:
             if row.get("action"):
-                chances[state, actions.find(row.text("action"), row)] = 1
+                probs[state, actions.find(row.text("action"), row)] = 1
             continue
         for action, chance in _numbers(row, actions):
-            chances[state, action] = chance
-        total = chances[state].sum()
-        if chances[state].min() < 0 or not math.isclose(total, 1, abs_tol=1e-4):
+            probs[state, action] = chance
+        total = probs[state].sum()
+        if probs[state].min() < 0 or not math.isclose(total, 1, abs_tol=1e-4):
             raise row.error(f"probabilities must be from 0 to 1 and sum to 1, not {total:g}")
-        chances[state] /= total
-    return chances
+        probs[state] /= total
+    return probs
 
 
 def read_action_values(file: File, names: Names) -> Floats:

@@ -1,73 +1,88 @@
-"""What an algorithm sees: the states of a batch of copies, and one step of them all."""
+"""What a learner sees: the states of a batch of copies, and one step of them all."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from stepwire.core.arrays import Batch, Flags, Floats, Integers
-from stepwire.core.outcome import INTERRUPTED, TERMINATED, TRUNCATED, Endings, LateRewards, patched
-from stepwire.numerics.compiled import inlined, kernel
-from stepwire.numerics.lookup import Deferred, Lookup, row_of
+from stepwire.core.outcome import (
+    INTERRUPTED,
+    TERMINATED,
+    TRUNCATED,
+    Endings,
+    LateRewards,
+    Overrides,
+    patched,
+)
+from stepwire.numerics.compiled import kernel
+from stepwire.numerics.lookup import Lookup
 
-NOBODY: Integers = np.empty(0, np.uint32)
 RECORDED = -1
 """The number of the session that plays recordings back."""
-_GOING = 1.0 - (np.arange(INTERRUPTED + 1) & TERMINATED)  # by reason; quicker than a branch
+_NO_COPIES: Integers = np.empty(0, np.uint32)
 
-Numbers = Floats | Deferred
-"""One number for each copy."""
+Actions = TypeVar("Actions")
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class States:
-    """Where each copy of a session is, and which actions it is allowed."""
+    """What each copy of a session observes, and which actions it is allowed."""
 
     observations: Batch
     masks: Flags | None = None
     session: int = 0
     endings: Endings | None = None
     """The episodes that ended on the way here."""
-    applied: tuple[Integers, Integers] | None = None
+    overrides: Overrides | None = None
     """The copies that came here by another action than the one sent, and those actions."""
-    halted: bool = False
-    """These are not to be acted on: the environment waits for a reset."""
+    needs_reset: bool = False
+    """These are not to be acted on, as when a device has been interrupted."""
     sequence: int = 0
     """The number by which late rewards name the step that came here."""
     late_rewards: LateRewards | None = None
-    promised: Integers | None = None
-    """Actions that an update has already chosen for these states."""
-    encoded: Any = field(default=None, repr=False)
-    """Kept by the features, so that they encode these states once."""
+    cache: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What a learner has worked out from these states, such as their features."""
 
     def __len__(self) -> int:
         return len(self.observations[0])
 
 
-class Step:
-    """Each copy was in `states`, ran `actions`, earned `rewards`, and came to `after`.
+@dataclass(frozen=True)
+class Step(Generic[Actions]):
+    """A batch of transitions: each copy was in `states`, ran `actions`, and came to `after`."""
 
-    `following` is what the copies act on next: `after`, except where a new episode has begun.
-    `ended` lists the copies whose episodes ended. Of those, the `terminated` came to a final
-    state, which is worth nothing, and the `interrupted` may not have stepped at all.
-    """
+    states: States
+    actions: Actions
+    earned: Lookup
+    """The rewards, in the form that kernels take."""
+    following: States
+    """What the copies act on next: `after`, except where a new episode has begun."""
+    after: States
+    reasons: Integers
+    """For each copy: why its episode ended, or 0."""
+    ended: Integers
+    interrupted: Integers
+    """The ended copies that may not have stepped at all. Nothing may be learned from them."""
 
-    def __init__(
-        self, states: States, actions: Integers, earned: Lookup, following: States
-    ) -> None:
-        self.states, self.earned, self.following = states, earned, following
-        self.actions = patched(actions, *following.applied) if following.applied else actions
-        self.copies, self.discount = len(actions), 1.0
-        self.after, self.endings = following, following.endings
-        self.reasons = np.zeros(self.copies, np.uint8)
-        self.ended = self.interrupted = NOBODY
-        if endings := self.endings:
-            self.ended = endings.copies
-            seen = _scatter(endings.copies, endings.reasons, self.reasons)
+    @classmethod
+    def of(cls, states: States, sent: Any, earned: Lookup, following: States, *more: Any) -> Self:
+        """From the actions that were `sent`. Where another ran, the step holds that one."""
+        if ran := following.overrides:
+            sent = [patched(x, ran.copies, rows) for x, rows in zip(sent, ran.actions, strict=True)]
+        after, reasons = following, np.zeros(len(states), np.uint8)
+        ended = interrupted = _NO_COPIES
+        if endings := following.endings:
+            ended, seen = endings.copies, _scatter(endings.copies, endings.reasons, reasons)
             if seen & INTERRUPTED:
-                self.interrupted = endings.by(INTERRUPTED)
+                interrupted = endings.by(INTERRUPTED)
             if seen & TRUNCATED:
-                self.after = _before_restarts(following, endings)
+                after = _before_restarts(following, endings)
+        return cls(states, sent, earned, following, after, reasons, ended, interrupted, *more)
+
+    @property
+    def copies(self) -> int:
+        return len(self.reasons)
 
     @property
     def rewards(self) -> Floats:
@@ -75,57 +90,8 @@ class Step:
 
     @property
     def terminated(self) -> Integers:
-        return self.endings.by(TERMINATED) if self.endings else NOBODY
-
-    def backup(self, next_values: Numbers) -> "Backup":
-        """reward + discount * next value, or the reward alone where the episode terminated."""
-        return Backup(self.earned, self.discount, self._lookup(next_values), self.reasons)
-
-    def as_backup(self, targets: Numbers) -> "Backup":
-        """Any targets, in the form that kernels take."""
-        if isinstance(targets, Backup):
-            return targets
-        given = self._lookup(targets)
-        return Backup(given, 0.0, given, self.reasons)
-
-    def _lookup(self, numbers: Numbers) -> Lookup:
-        if not isinstance(numbers, Lookup):
-            numbers = Lookup(np.ascontiguousarray(numbers, float))
-        if numbers.table.ndim != 1 or len(numbers) != self.copies:
-            raise ValueError(f"expected one number for each of {self.copies} copies")
-        return numbers
-
-
-class Backup(Deferred):
-    """Targets, as the terms from which `target_of` works each one out."""
-
-    __slots__ = ("terms",)
-
-    def __init__(self, now: Lookup, discount: float, later: Lookup, reasons: Integers) -> None:
-        self.terms = now.table, now.rows, discount, later.table, later.rows, reasons
-
-    def array(self) -> Floats:
-        return _targets(*self.terms)
-
-
-@inlined
-def target_of(
-    now: Floats, now_rows: Integers | None, discount: float,
-    later: Floats, later_rows: Integers | None, reasons: Integers, copy: int,
-) -> float:  # fmt: skip
-    weight = discount * _GOING[reasons[copy]]
-    return now[row_of(now_rows, copy)] + weight * later[row_of(later_rows, copy)]
-
-
-@kernel
-def _targets(
-    now: Floats, now_rows: Integers | None, discount: float,
-    later: Floats, later_rows: Integers | None, reasons: Integers,
-) -> Floats:  # fmt: skip
-    targets = np.empty(len(reasons))
-    for copy in range(len(reasons)):
-        targets[copy] = target_of(now, now_rows, discount, later, later_rows, reasons, copy)
-    return targets
+        """The ended copies that came to a final state. It is worth 0, so `after` may omit it."""
+        return endings.by(TERMINATED) if (endings := self.following.endings) else _NO_COPIES
 
 
 @kernel

@@ -10,20 +10,20 @@ import numpy as np
 
 from agent_service import loop
 from agent_service.config.defaults import step_seconds
-from agent_service.core.action_values import ActionValues
-from agent_service.core.delayed_rewards import patient
-from agent_service.core.exploration import sample
+from agent_service.core.labels import count_values
+from agent_service.core.policy import Policy
 from agent_service.core.problem import Problem
+from agent_service.core.random_policy import RandomPolicy
 from agent_service.core.session_env import SessionEnv
-from agent_service.core.step import States, Step
+from agent_service.core.step import Step
+from agent_service.delayed_rewards import awaiting_rewards
 from agent_service.evaluation.intervals import interval
 from agent_service.runs.run import Run
 from stepwire.client.session import Session
-from stepwire.core.arrays import Floats, Integers
+from stepwire.core.arrays import Batch, Floats
 from stepwire.core.description import Description
 from stepwire.core.process import log
 from stepwire.errors import EnvironmentFailedError
-from stepwire.numerics.randomness import new_rng
 
 Score = dict[str, Any]
 
@@ -86,16 +86,15 @@ def score(run: Run, session: Session, budget: ScoringBudget, seed: int) -> Score
         return found
     steps, episodes = max(steps, _ENDLESS_STEPS), min(totals.shape[1], _RANDOM_EPISODES)
     budget = replace(budget, episodes=episodes, longest=min(budget.longest, steps), steps=steps)
-    totals, _ = play(_Random(problem, seed), env, budget, description.reward_window)
+    at_random = RandomPolicy(problem, run.settings.model_copy(update={"seed": seed}), {})
+    totals, _ = play(at_random, env, budget, description.reward_window)
     found["random"] = summarise(totals, problem)
-    if problem.actions.count > 1 and not _beats(found, found["random"]):
+    if count_values(description.actions) != 1 and not _beats(found, found["random"]):
         found["verdict"] = "this policy did no better than random actions"
     return found
 
 
-def play(
-    policy: loop.Selector, env: SessionEnv, budget: ScoringBudget, window: int
-) -> tuple[Floats, int]:
+def play(policy: Policy, env: SessionEnv, budget: ScoringBudget, window: int) -> tuple[Floats, int]:
     """Each episode's `FirstEpisodes.totals`, and the steps that a copy took in all."""
     totals, steps, wasted = np.empty((4, 0)), 0, 0
     progress = _Progress(budget)
@@ -103,7 +102,9 @@ def play(
         if steps >= budget.steps and totals.size:
             break
         wave = FirstEpisodes(policy, env.problem.discount, budget.copies, budget.longest)
-        loop.run([env], patient(wave, window), partial(progress.done, wave, totals.shape[1]))
+        loop.run(
+            [env], awaiting_rewards(wave, window), partial(progress.done, wave, totals.shape[1])
+        )
         kept = np.flatnonzero(wave.valid)[:wanted]
         totals, steps = np.hstack([totals, wave.totals[:, kept]]), steps + wave.age
         if (wasted := 0 if len(kept) else wasted + 1) > 20:
@@ -117,7 +118,7 @@ class FirstEpisodes:
     Taking the episodes that finish soonest instead would favour short ones.
     """
 
-    def __init__(self, policy: loop.Selector, discount: float, copies: int, longest: int) -> None:
+    def __init__(self, policy: Policy, discount: float, copies: int, longest: int) -> None:
         self.select, self._discount, self._longest = policy.select, discount, longest
         self.age, self.valid = 0, np.ones(copies, bool)
         self.totals = np.zeros((4, copies))
@@ -125,7 +126,7 @@ class FirstEpisodes:
         self._going = self.totals[3]
         self._going[:] = 1
 
-    def update(self, step: Step) -> None:
+    def update(self, step: Step[Batch]) -> None:
         rewards = step.rewards * self._going
         self.totals[0] += rewards
         self.totals[1] += self._discount**self.age * rewards
@@ -170,16 +171,6 @@ def _beats(ours: Score, theirs: Score) -> bool:
         if ours[mean] - theirs[mean] > math.hypot(*halves) + 1e-9 * abs(theirs[mean]):
             return True
     return False
-
-
-class _Random:
-    def __init__(self, problem: Problem, seed: int) -> None:
-        self._evenly, self._rng = np.ones((1, problem.actions.count)), new_rng(seed)
-
-    def select(self, states: States) -> Integers:
-        if states.masks is not None:
-            return sample(ActionValues(states.masks.astype(float)), self._rng)
-        return sample(ActionValues(self._evenly, np.zeros(len(states), np.uint8)), self._rng)
 
 
 class _Progress:

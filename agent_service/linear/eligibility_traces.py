@@ -5,47 +5,46 @@ import math
 import numpy as np
 
 from agent_service.core.memory import check_bytes
-from agent_service.core.step import Step
 from agent_service.linear.algorithm import Algorithm
-from agent_service.linear.linear_q import Eligible
+from agent_service.linear.td_update import TDStep, Traces
 from stepwire.core.arrays import Array, Integers
 
-_FAINTEST = 0.01  # a decision less eligible than this is forgotten
+_LEAST_ELIGIBLE = 0.01  # a decision less eligible than this is forgotten
 _LONGEST = 1000
 
 
-class Traced(Algorithm):
-    """Passes each error back to a copy's recent decisions, fading by gamma * lambda a step."""
+class WithTraces(Algorithm):
+    """Passes each error back to a copy's recent decisions, decaying by gamma * lambda a step."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._fade = self.problem.discount * self.settings.lambda_
-        steps = math.log(_FAINTEST) / math.log(min(max(self._fade, 1e-9), 1 - 1e-9))
+        self._decay = self.problem.discount * self.settings.lambda_
+        steps = math.log(_LEAST_ELIGIBLE) / math.log(min(max(self._decay, 1e-9), 1 - 1e-9))
         self._length = min(int(steps) + 1, _LONGEST)
-        self._traces: dict[int, Eligible] = {}
+        self._traces: dict[int, Traces] = {}
 
-    def cut(self, step: Step, lengths: Integers) -> None:
+    def cut(self, step: TDStep, lengths: Integers) -> None:
         """Zero the lengths of any copies whose past should not share in this step's error."""
 
-    def update(self, step: Step) -> float:
+    def learn(self, step: TDStep) -> float:
         session, encoded = step.states.session, self.values.features.of(step.states)
         trace = self._traces.get(session) or self._blank(encoded, step)
         self._traces[session] = trace = trace._replace(newest=(trace.newest + 1) % self._length)
         self.cut(step, trace.lengths)
         trace.encoded[trace.newest], trace.actions[trace.newest] = encoded, step.actions
         np.minimum(trace.lengths + 1, self._length, out=trace.lengths)
-        error = self.values.move(step, self.target(step), trace)
+        error = self.move(self.values, step, self.target(step), trace)
         trace.lengths[step.ended] = 0
         return error
 
-    def start_over(self) -> None:
+    def on_new_features(self) -> None:
         self._traces.clear()
 
-    def forget(self, session: int) -> None:
+    def end_session(self, session: int) -> None:
         self._traces.pop(session, None)
 
-    def _blank(self, encoded: Array, step: Step) -> Eligible:
+    def _blank(self, encoded: Array, step: TDStep) -> Traces:
         needed = self._length * (encoded.nbytes + step.actions.nbytes)
         check_bytes(needed, "keeping the traces", "use fewer copies or a smaller lambda")
         rings = (np.zeros((self._length, *x.shape), x.dtype) for x in (encoded, step.actions))
-        return Eligible(next(rings), next(rings), np.zeros(step.copies, np.int32), 0, self._fade)
+        return Traces(next(rings), next(rings), np.zeros(step.copies, np.int32), 0, self._decay)

@@ -18,7 +18,7 @@ from stepwire.errors import InvalidInputError
 def set_initial_values(
     values: LinearQ, settings: ResolvedSettings, problem: Problem, files: Mapping[str, File]
 ) -> None:
-    """The weights must be all zero."""
+    """Set the weights, which must be all zero, as --initial says."""
     weights, initial = values.weights, settings.initial
     # A state has this many features of equal strength, whose weights must add up to its value.
     parts = math.sqrt(settings.tilings) if settings.features == "tiles" else 1

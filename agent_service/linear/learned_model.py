@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent_service.core.step import Step
+from agent_service.core.learner import copy_into
+from agent_service.core.policy import Arrays
 from agent_service.linear.features import Features
-from agent_service.runs.checkpoints import Arrays, load_all
+from agent_service.linear.td_update import TDStep
 from stepwire.core.arrays import Array, Floats, Integers
 from stepwire.numerics.compiled import inlined, kernel
 
@@ -51,7 +52,7 @@ class LearnedModel:
             used=np.array([1, 0]),
         )
 
-    def transitions(self, step: Step) -> Transitions:
+    def transitions(self, step: TDStep) -> Transitions:
         """The step's real transitions. Makes room to `count` them."""
         self._features.observe(step.after, may_change=False)
         pairs = self._features.of(step.states).astype(np.int64) * self._actions + step.actions
@@ -80,7 +81,7 @@ class LearnedModel:
         self._make_room(len(edges))
         count(self.counts, edges[:, PAIR].copy(), np.zeros(len(edges)), edges[:, SUCCESSOR].copy())
         self.counts.edges[1 : len(edges) + 1, COUNT] = edges[:, COUNT]
-        load_all({"visits": counts.visits, "reward_sums": counts.reward_sums}, arrays)
+        copy_into({"visits": counts.visits, "reward_sums": counts.reward_sums}, arrays)
         tried = np.flatnonzero(counts.visits)
         counts.tried[: len(tried)], counts.used[1] = tried, len(tried)
 

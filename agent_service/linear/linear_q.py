@@ -1,95 +1,66 @@
-"""Action values, and the weights that hold them."""
+"""Action values that are linear in a state's features: Q(s, a) = f(s) . w[:, a]."""
 
 from copy import copy
-from functools import partial
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from agent_service.core.action_values import ActionValues
-from agent_service.core.parallel import is_scattered, on_both_cores
-from agent_service.core.schedules import Schedule
-from agent_service.core.step import Numbers, States, Step
+from agent_service.core.step import States
 from agent_service.linear.features import Features
-from agent_service.linear.td_update import (
-    ADAPTIVE,
-    all_values,
-    credit_errors,
-    credit_shares,
-    move_in_turn,
-    settle,
-    taken_values,
-)
-from stepwire.core.arrays import Array, Floats, Integers, aligned_zeros
+from agent_service.linear.features.base import feature, width
+from stepwire.core.arrays import Array, Floats, aligned_zeros
+from stepwire.numerics.compiled import inlined, kernel
 
-
-class Eligible(NamedTuple):
-    """The last few decisions of each copy, in a ring indexed [slot, copy]."""
-
-    encoded: Array
-    actions: Integers
-    lengths: Integers
-    """How many of each copy's decisions are eligible, counting back from the newest."""
-    newest: int
-    fade: float
+ERROR, COUNT, HISTORY = range(3)
+"""What the TD update keeps for each weight: a batch's sum of error times feature, the count of
+its terms, and the history that sets the weight's adaptive step size."""
 
 
 class LinearQ:
-    """Q(s, a) is the sum of the state's features times the action's weights."""
+    """`weights` is indexed [feature, action]. For a table, it is Q itself."""
 
-    def __init__(self, features: Features, actions: int, alpha: Schedule | None = None) -> None:
-        self.features, self.alpha = features, alpha
+    def __init__(self, features: Features, actions: int) -> None:
+        self.features = features
         self.weights: Floats = aligned_zeros(features.size, actions)
-        self.ledger: Floats = np.zeros((features.size, actions, 3))
+        self.accumulators: Floats = np.zeros((features.size, actions, HISTORY + 1))
 
     def of(self, states: States) -> ActionValues:
+        """Q(s, .) for each copy."""
         encoded = self.features.of(states)
         if states.masks is None and encoded.ndim == 1:
             return ActionValues(self.weights, encoded)
-        table = all_values(self.weights, encoded)
+        table = _all_values(self.weights, encoded)
         if states.masks is not None:
             table = np.where(states.masks, table, -np.inf)
         return ActionValues(table)
 
-    def taken(self, step: Step) -> Floats:
-        """Q(s, a) for each copy's state and action."""
-        return taken_values(self.weights, self.features.of(step.states), self.columns(step))
-
-    def move(self, step: Step, targets: Numbers, eligible: Eligible | None = None) -> float:
-        """w += alpha * (target - Q(s, a)) * f(s), for each copy. Gives the mean error.
-
-        With `eligible`, each error goes to those decisions instead, fading with their age.
-        """
-        encoded, actions = self.features.of(step.states), self.columns(step)
-        backup = step.as_backup(targets)
-        scattered = encoded.ndim == 1 and is_scattered(self.weights, step.copies)
-        if scattered and not (eligible or self.alpha):
-            work = partial(move_in_turn, self.weights, self.ledger, encoded, actions, *backup.terms)
-            return sum(on_both_cores(work)) / step.copies
-        if eligible is None:
-            total = credit_errors(self.weights, self.ledger, encoded, actions, *backup.terms)
-        else:
-            errors = backup.array() - self.taken(step)
-            errors[step.interrupted] = 0
-            credit_shares(self.ledger, *eligible, errors)
-            encoded = eligible.encoded.reshape(-1, *encoded.shape[1:])
-            actions, total = eligible.actions.reshape(-1), errors.sum()
-        alpha = self.alpha.now() if self.alpha else ADAPTIVE
-        scale = self.features.boldness / self.features.energy
-        settle(self.weights, self.ledger, encoded, actions, alpha, scale, step.copies > 1)
-        return total / step.copies
-
-    def columns(self, step: Step) -> Integers:
-        """The column of weights that each copy's step is about. State values have only one."""
-        return step.actions if self.weights.shape[1] > 1 else np.zeros_like(step.actions)
-
     @property
     def history(self) -> Floats:
-        """What each weight's adaptive step size is worked out from."""
-        return self.ledger[:, :, 2]
+        return self.accumulators[:, :, HISTORY]
 
-    def twin(self) -> Self:
-        """Values that start as these are now, and go their own way."""
-        twin = copy(self)
-        twin.weights, twin.ledger = self.weights.copy(), self.ledger.copy()
-        return twin
+    def clone(self) -> Self:
+        """The same features, with a copy of the weights."""
+        clone = copy(self)
+        clone.weights, clone.accumulators = self.weights.copy(), self.accumulators.copy()
+        return clone
+
+
+@inlined
+def fill_values(weights: Floats, encoded: Array, row: int, values: Floats, at: int) -> None:
+    """Write the value of every action in a row's state to `values[at]`."""
+    index, strength = feature(encoded, row, 0)
+    for action in range(weights.shape[1]):
+        values[at, action] = strength * weights[index, action]
+    for k in range(1, width(encoded)):
+        index, strength = feature(encoded, row, k)
+        for action in range(weights.shape[1]):
+            values[at, action] += strength * weights[index, action]
+
+
+@kernel
+def _all_values(weights: Floats, encoded: Array) -> Floats:
+    values = np.empty((len(encoded), weights.shape[1]))
+    for row in range(len(encoded)):
+        fill_values(weights, encoded, row, values, row)
+    return values

@@ -1,15 +1,16 @@
-"""One session's recent steps, kept to be learned from again."""
+"""The replay buffer: one session's recent steps, kept to be learned from again."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from agent_service.core.step import States, Step
+from agent_service.core.step import States
 from agent_service.linear.features import Features
+from agent_service.linear.td_update import TDStep
 from stepwire.core.arrays import Array, Flags, Floats, Integers
 
-GOING, FINAL, BROKEN = range(3)
+CONTINUES, FINAL, CUT = range(3)
 """What came after a stored step: the copy's next row, a final state, or something not stored."""
 
 _MOST_BYTES = 256 << 20
@@ -21,10 +22,12 @@ class Rows(NamedTuple):
     encoded: Array
     actions: Integers
     rewards: Floats
-    sequels: Integers
+    endings: Integers
 
 
 class ReplayBuffer:
+    """Keeps the observations beside their features, which may have to be worked out again."""
+
     def __init__(
         self, states: States, actions: np.dtype[Any], features: Features, steps: int
     ) -> None:
@@ -34,31 +37,31 @@ class ReplayBuffer:
         each = sum(array.nbytes for array in (encoded, *states.observations)) + 8 * self.copies
         self.span = max(2, min(steps // self.copies + 1, _MOST_BYTES // each))
         columns = (np.empty(0, kind) for kind in (actions, np.dtype(float), np.dtype(np.uint8)))
-        self.rows = Rows(*map(self._room, (encoded, *columns)))
-        self.observations = [self._room(array) for array in states.observations]
-        self.masks: Flags | None = None if masks is None else self._room(masks)
+        self.rows = Rows(*map(self._allocate, (encoded, *columns)))
+        self.observations = [self._allocate(array) for array in states.observations]
+        self.masks: Flags | None = None if masks is None else self._allocate(masks)
 
-    def add(self, step: Step, features: Features) -> None:
+    def add(self, step: TDStep, features: Features) -> None:
         now = slice(self.written % self.span, None, self.span)
-        encoded, actions, rewards, sequels = self.rows
+        encoded, actions, rewards, endings = self.rows
         encoded[now], actions[now] = features.of(step.states), step.actions
-        rewards[now], sequels[now] = step.rewards, GOING
-        if step.endings:
-            sequels[now][step.ended] = BROKEN
-            sequels[now][step.terminated] = FINAL
+        rewards[now], endings[now] = step.rewards, CONTINUES
+        if step.following.endings:
+            endings[now][step.ended] = CUT
+            endings[now][step.terminated] = FINAL
         for stored, array in zip(self.observations, step.states.observations, strict=True):
             stored[now] = array
         masks = step.states.masks
         if masks is not None and self.masks is None:
-            self.masks = ~self._room(masks)
+            self.masks = ~self._allocate(masks)
         if self.masks is not None:
             self.masks[now] = True if masks is None else masks
         self.written += 1
 
     def cut(self) -> None:
         """Whatever is added next does not follow on from the newest rows."""
-        newest = self.rows.sequels[(self.written - 1) % self.span :: self.span]
-        newest[newest == GOING] = BROKEN
+        newest = self.rows.endings[(self.written - 1) % self.span :: self.span]
+        newest[newest == CONTINUES] = CUT
 
     def state(self) -> dict[str, Array]:
         """The rows that are in use, as [copy, age], oldest first."""
@@ -75,7 +78,7 @@ class ReplayBuffer:
 
     def _by_copy(self) -> dict[str, Array]:
         named: dict[str, Array] = {f"leaf{k}": x for k, x in enumerate(self.observations)}
-        named |= {name: getattr(self.rows, name) for name in Rows._fields[1:]}
+        named |= dict(zip(("actions", "rewards", "sequels"), self.rows[1:], strict=True))
         named |= {} if self.masks is None else {"masks": self.masks}
         return {name: x.reshape(self.copies, self.span, *x.shape[1:]) for name, x in named.items()}
 
@@ -84,5 +87,5 @@ class ReplayBuffer:
             kept = slice(first, first + min(self.written, self.span))
             self.rows.encoded[kept] = features.encode([x[kept] for x in self.observations])
 
-    def _room(self, like: Array) -> Any:
+    def _allocate(self, like: Array) -> Any:
         return np.zeros((self.copies * self.span, *like.shape[1:]), like.dtype)

@@ -1,46 +1,119 @@
-"""The kernels that read and move weights: one implementation for tables, tiles and linear forms.
+"""The TD target, and the one rule that moves weights towards it (Sutton and Barto, section 10.1).
 
-`weights` is indexed [feature, action]. `ledger` adds a last axis of three: the sum of a batch's
-error times feature value, how many rows gave to that sum, and the weight's history (see `_adapt`).
+    error = target - Q(s, a),    w[:, a] += alpha * error * f(s)
+
+Copies that share a weight move it by the mean of their terms, never the sum, so a wide batch does
+not multiply the step size. The first pass adds up the terms, and the second applies them.
 """
 
 import math
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from agent_service.core.step import target_of
+from agent_service.core.step import Step
 from agent_service.linear.features.base import feature, width
+from agent_service.linear.linear_q import COUNT, ERROR, HISTORY, LinearQ
 from stepwire.core.arrays import Array, Floats, Integers
-from stepwire.core.outcome import INTERRUPTED
+from stepwire.core.outcome import INTERRUPTED, TERMINATED
 from stepwire.numerics.compiled import AHEAD, inlined, kernel, prefetch
+from stepwire.numerics.lookup import Deferred, Lookup, row_of
 
-ADAPTIVE = -1.0
-"""In place of a step size: let each weight find its own."""
+Numbers = Floats | Deferred
+"""One number for each copy."""
 
-_PATIENCE = 8.0
-_TRACE = 1e-30  # a count of nothing, that can still carry a sign
-_CACHED = 1 << 15  # weights, with their ledger
-_STRIPE = 64  # states in a row that one thread owns, so that no cache line is shared
+_ADAPTIVE = -1.0  # in place of a step size: each weight finds its own
+_SIGN_CHANGES_TO_HALVE = 8.0
+_TINY = 1e-30  # a count of nothing, that can still carry a sign
+_CACHED = 1 << 15  # weights, with their accumulators
+_CONTINUES = 1.0 - (np.arange(INTERRUPTED + 1) & TERMINATED)  # by reason; quicker than a branch
+
+
+class Targets(Deferred):
+    """reward + discount * next value, kept as its terms: writing it out would cost a whole pass."""
+
+    __slots__ = ("terms",)
+
+    def __init__(self, now: Lookup, discount: float, later: Lookup, reasons: Integers) -> None:
+        self.terms = now.table, now.rows, discount, later.table, later.rows, reasons
+
+    def array(self) -> Floats:
+        return _targets(*self.terms)
+
+
+@dataclass(frozen=True)
+class TDStep(Step[Integers]):
+    """A step whose actions are numbered choices, as an algorithm's `target` gets it."""
+
+    discount: float
+
+    def backup(self, next_values: Numbers) -> Targets:
+        """reward + discount * next value, or the reward alone where the episode terminated."""
+        return Targets(self.earned, self.discount, _per_copy(next_values, self), self.reasons)
+
+
+class Traces(NamedTuple):
+    """Eligibility traces, as each copy's last few decisions in a ring indexed [slot, copy]."""
+
+    encoded: Array
+    actions: Integers
+    lengths: Integers
+    """How many of each copy's decisions are eligible, counting back from the newest."""
+    newest: int
+    decay: float
+
+
+def td_update(
+    q: LinearQ, step: TDStep, targets: Numbers, alpha: float | None, traces: Traces | None = None
+) -> float:
+    """Move Q(s, a) towards each copy's target, and give the mean error.
+
+    With `traces`, each error goes to those decisions instead, decaying with their age. With no
+    `alpha`, each weight has a step size of its own.
+    """
+    encoded, actions = q.features.of(step.states), step.actions
+    if not isinstance(targets, Targets):
+        targets = Targets(given := _per_copy(targets, step), 0.0, given, step.reasons)
+    if traces is None:
+        total = _accumulate_errors(q.weights, q.accumulators, encoded, actions, *targets.terms)
+    else:
+        errors = targets.array() - taken_values(q.weights, encoded, actions)
+        errors[step.interrupted] = 0
+        _accumulate_traces(q.accumulators, *traces, errors)
+        encoded = traces.encoded.reshape(-1, *encoded.shape[1:])
+        actions, total = traces.actions.reshape(-1), errors.sum()
+    rule = _ADAPTIVE if alpha is None else alpha, q.features.largest_step, step.copies
+    _apply_all(q.weights, q.accumulators, encoded, actions, *rule)
+    return total / step.copies
+
+
+def _per_copy(numbers: Numbers, step: TDStep) -> Lookup:
+    if not isinstance(numbers, Lookup):
+        numbers = Lookup(np.ascontiguousarray(numbers, float))
+    if numbers.table.ndim != 1 or len(numbers) != step.copies:
+        raise ValueError(f"expected one number for each of {step.copies} copies")
+    return numbers
 
 
 @inlined
-def fill_values(weights: Floats, encoded: Array, row: int, values: Floats, at: int) -> None:
-    """Write the value of every action in a row's state to `values[at]`."""
-    index, strength = feature(encoded, row, 0)
-    for action in range(weights.shape[1]):
-        values[at, action] = strength * weights[index, action]
-    for k in range(1, width(encoded)):
-        index, strength = feature(encoded, row, k)
-        for action in range(weights.shape[1]):
-            values[at, action] += strength * weights[index, action]
+def _target(
+    now: Floats, now_rows: Integers | None, discount: float,
+    later: Floats, later_rows: Integers | None, reasons: Integers, copy: int,
+) -> float:  # fmt: skip
+    weight = discount * _CONTINUES[reasons[copy]]
+    return now[row_of(now_rows, copy)] + weight * later[row_of(later_rows, copy)]
 
 
 @kernel
-def all_values(weights: Floats, encoded: Array) -> Floats:
-    values = np.empty((len(encoded), weights.shape[1]))
-    for row in range(len(encoded)):
-        fill_values(weights, encoded, row, values, row)
-    return values
+def _targets(
+    now: Floats, now_rows: Integers | None, discount: float,
+    later: Floats, later_rows: Integers | None, reasons: Integers,
+) -> Floats:  # fmt: skip
+    targets = np.empty(len(reasons))
+    for copy in range(len(reasons)):
+        targets[copy] = _target(now, now_rows, discount, later, later_rows, reasons, copy)
+    return targets
 
 
 @inlined
@@ -52,146 +125,119 @@ def _value(weights: Floats, encoded: Array, row: int, action: int) -> float:
     return value
 
 
-@inlined
-def _credit(
-    ledger: Floats, encoded: Array, row: int, action: int, error: float, share: float
-) -> None:
-    for k in range(width(encoded)):
-        index, strength = feature(encoded, row, k)
-        entry = (index * np.uint64(ledger.shape[1]) + np.uint64(action)) * np.uint64(3)
-        ledger.flat[entry] += share * strength * error
-        ledger.flat[entry + np.uint64(1)] += share * (strength != 0)
-
-
-@inlined
-def _fetch_ahead(
-    weights: Floats, ledger: Floats, encoded: Array, actions: Integers, row: int
-) -> None:
-    later = min(row + AHEAD, len(encoded) - 1)
-    at = feature(encoded, later, 0)[0] * np.uint64(weights.shape[1]) + np.uint64(actions[later])
-    prefetch(weights, at)
-    prefetch(ledger, at * np.uint64(3))
-    prefetch(ledger, at * np.uint64(3) + np.uint64(2))
-
-
 @kernel
 def taken_values(weights: Floats, encoded: Array, actions: Integers) -> Floats:
+    """Q(s, a) for each copy's state and action."""
     values = np.empty(len(encoded))
     for row in range(len(encoded)):
         values[row] = _value(weights, encoded, row, actions[row])
     return values
 
 
+@inlined
+def _flat_index(array: Floats, index: np.uint64, action: int) -> np.uint64:
+    return index * np.uint64(array.shape[1]) + np.uint64(action)
+
+
+@inlined
+def _prefetch_row(
+    weights: Floats, sums: Floats, encoded: Array, actions: Integers, row: int
+) -> None:
+    later = min(row + AHEAD, len(encoded) - 1)
+    at = _flat_index(weights, feature(encoded, later, 0)[0], actions[later])
+    prefetch(weights, at)
+    prefetch(sums, at * np.uint64(3))
+    prefetch(sums, at * np.uint64(3) + np.uint64(HISTORY))
+
+
+@inlined
+def _accumulate(
+    sums: Floats, encoded: Array, row: int, action: int, error: float, share: float
+) -> None:
+    for k in range(width(encoded)):
+        index, strength = feature(encoded, row, k)
+        at = _flat_index(sums, index, action) * np.uint64(3)
+        sums.flat[at + np.uint64(ERROR)] += share * strength * error
+        sums.flat[at + np.uint64(COUNT)] += share * (strength != 0)
+
+
 @kernel
-def credit_errors(
-    weights: Floats, ledger: Floats, encoded: Array, actions: Integers,
+def _accumulate_errors(
+    weights: Floats, sums: Floats, encoded: Array, actions: Integers,
     now: Floats, now_rows: Integers | None, discount: float,
     later: Floats, later_rows: Integers | None, reasons: Integers,
 ) -> float:  # fmt: skip
-    """Note each row's error against its weights, and give the errors' sum. See `Backup.terms`."""
-    total = 0.0
-    large = encoded.ndim == 1 and weights.size > _CACHED
+    total, large = 0.0, encoded.ndim == 1 and weights.size > _CACHED
     for row in range(len(encoded)):
         if large:
-            _fetch_ahead(weights, ledger, encoded, actions, row)
+            _prefetch_row(weights, sums, encoded, actions, row)
         if reasons[row] != INTERRUPTED:
-            target = target_of(now, now_rows, discount, later, later_rows, reasons, row)
+            target = _target(now, now_rows, discount, later, later_rows, reasons, row)
             error = target - _value(weights, encoded, row, actions[row])
-            _credit(ledger, encoded, row, actions[row], error, 1.0)
+            _accumulate(sums, encoded, row, actions[row], error, 1.0)
             total += error
     return total
 
 
 @kernel
-def credit_shares(
-    ledger: Floats, encoded: Array, actions: Integers, lengths: Integers, newest: int, fade: float,
+def _accumulate_traces(
+    sums: Floats, encoded: Array, actions: Integers, lengths: Integers, newest: int, decay: float,
     errors: Floats,
 ) -> None:  # fmt: skip
-    """Note a share of each copy's error against its earlier decisions. See `Eligible`."""
     copies, count, share = np.arange(len(errors)).astype(np.uint32), len(errors), 1.0
     for age in range(len(encoded)):
         rows, taken = encoded[newest - age], actions[newest - age]
         count, before = 0, count
         for copy in copies[:before]:  # the list shortens, without a branch to mispredict
-            _credit(ledger, rows, copy, taken[copy], errors[copy], share)
+            _accumulate(sums, rows, copy, taken[copy], errors[copy], share)
             copies[count] = copy
             count += lengths[copy] > age + 1
-        share *= fade
+        share *= decay
         if not count:
             break
 
 
 @kernel
-def settle(
-    weights: Floats, ledger: Floats, encoded: Array, actions: Integers, alpha: float,
-    scale: float, pooled: bool,
+def _apply_all(
+    weights: Floats, sums: Floats, encoded: Array, actions: Integers,
+    alpha: float, largest: float, copies: int,
 ) -> None:  # fmt: skip
-    """Move the weights that these rows have credited, by whichever walk is shorter."""
+    """Visit every weight or only those of these rows, whichever is fewer."""
     if weights.size <= len(encoded) * width(encoded):
         for index in range(weights.shape[0]):
             for action in range(weights.shape[1]):
-                _settle(weights, ledger, index, action, alpha, scale, pooled)
+                _apply(weights, sums, index, action, alpha, largest, copies)
     else:
         for row in range(len(encoded)):
-            _fetch_ahead(weights, ledger, encoded, actions, row)
+            _prefetch_row(weights, sums, encoded, actions, row)
             for k in range(width(encoded)):
                 used = int(feature(encoded, row, k)[0])
-                if ledger[used, actions[row], 1]:
-                    _settle(weights, ledger, used, actions[row], alpha, scale, pooled)
+                if sums[used, actions[row], COUNT]:
+                    _apply(weights, sums, used, actions[row], alpha, largest, copies)
 
 
 @inlined
-def _settle(
-    weights: Floats, ledger: Floats, index: int, action: int, alpha: float, scale: float,
-    pooled: bool,
+def _apply(
+    weights: Floats, sums: Floats, index: int, action: int,
+    alpha: float, largest: float, copies: int,
 ) -> None:  # fmt: skip
-    """Copies that share a weight move it by the mean of their errors, never the sum."""
-    total, rows = ledger[index, action, 0], ledger[index, action, 1]
-    ledger[index, action, 0] = ledger[index, action, 1] = 0.0
-    if alpha == ADAPTIVE:
-        alpha = scale * _adapt(ledger, index, action, total, rows)
-    weights[index, action] += alpha * (total / max(rows, 1.0) if pooled else total)
+    """A trace can give one copy several terms, so their count is capped at the copies."""
+    total, count = sums[index, action, ERROR], sums[index, action, COUNT]
+    sums[index, action, ERROR] = sums[index, action, COUNT] = 0.0
+    if alpha == _ADAPTIVE:
+        alpha = largest * _kesten_step(sums, index, action, total, count)
+    weights[index, action] += alpha * (total / min(max(count, 1.0), copies))
 
 
 @inlined
-def _adapt(ledger: Floats, index: int, action: int, total: float, rows: float) -> float:
-    """The step size for these rows' total error, by Kesten's rule (1958).
+def _kesten_step(sums: Floats, index: int, action: int, total: float, count: float) -> float:
+    """A step size that decays only when the error changes sign (Kesten, 1958).
 
-    It decays only when the error changes sign, so it stays at 1 while a value is still travelling
-    and falls as 1/n once errors are noise. The history counts the rows seen at such changes, and
-    has the sign of the last error.
+    So it stays at 1 while a value is far off, and falls as 1/n once errors are noise. The history
+    counts the terms seen at such changes, and has the sign of the last error.
     """
-    history, weight = ledger[index, action, 2], _PATIENCE * max(rows, 1.0)
-    turned = ((total < 0) & (history > 0)) | ((total > 0) & (history < 0))
-    count, sign = max(abs(history) + rows * turned, _TRACE), total + (total == 0) * history
-    ledger[index, action, 2] = math.copysign(count * (sign != 0), sign)
+    history, weight = sums[index, action, HISTORY], _SIGN_CHANGES_TO_HALVE * max(count, 1.0)
+    changed = ((total < 0) & (history > 0)) | ((total > 0) & (history < 0))
+    changes, sign = max(abs(history) + count * changed, _TINY), total + (total == 0) * history
+    sums[index, action, HISTORY] = math.copysign(changes * (sign != 0), sign)
     return weight / (weight + abs(history))
-
-
-@kernel
-def move_in_turn(
-    weights: Floats, ledger: Floats, states: Integers, actions: Integers,
-    now: Floats, now_rows: Integers | None, discount: float,
-    later: Floats, later_rows: Integers | None, reasons: Integers, half: int,
-) -> float:  # fmt: skip
-    """Move a table by one row after another, at the adaptive step size. Gives the errors' sum.
-
-    Copies that are scattered seldom share a weight, and pooling them would fetch each weight from
-    memory twice. Only the rows in one `half` of the states are taken, so two threads never meet.
-    """
-    own, count = np.empty(len(states), np.uint32), np.uint64(0)
-    for row in range(len(states)):
-        own[count] = row
-        count += np.uint64((states[row] // _STRIPE % 2 == half) & (reasons[row] != INTERRUPTED))
-    total, rows = 0.0, own[:count]
-    for k, row in enumerate(rows):
-        ahead = rows[min(k + AHEAD, len(rows) - 1)]
-        at = np.uint64(states[ahead]) * np.uint64(weights.shape[1]) + np.uint64(actions[ahead])
-        prefetch(weights, at)
-        prefetch(ledger, at * np.uint64(3) + np.uint64(2))
-        state, action = states[row], actions[row]
-        target = target_of(now, now_rows, discount, later, later_rows, reasons, row)
-        error = target - weights[state, action]
-        weights[state, action] += _adapt(ledger, state, action, error, 1.0) * error
-        total += error
-    return total

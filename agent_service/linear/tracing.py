@@ -1,46 +1,39 @@
 """`--trace`: each update, printed with its numbers."""
 
-from typing import Any
-
 import numpy as np
 
 from agent_service.core.problem import Problem
-from agent_service.core.schedules import Schedule
-from agent_service.core.step import Numbers, States, Step
+from agent_service.core.step import States
 from agent_service.linear.features import Features, Table
 from agent_service.linear.linear_q import LinearQ
+from agent_service.linear.td_update import Numbers, TDStep, Traces, taken_values, td_update
 from stepwire.core.arrays import Floats
 from stepwire.core.terminal import printable
 
 
-class TracedQ(LinearQ):
-    """Reads each term off the update itself, so that it holds for any algorithm.
+class Tracer:
+    """`td_update`, with each term read off the update itself, so that it holds for any algorithm.
 
     `bootstrap` names the value that the algorithm discounts, in target = r + gamma * value.
     """
 
-    def __init__(
-        self,
-        features: Features,
-        actions: int,
-        alpha: Schedule | None,
-        problem: Problem,
-        bootstrap: str = "max Q(s')",
-    ) -> None:
-        super().__init__(features, actions, alpha)
-        self._problem, self._bootstrap = problem, bootstrap
+    def __init__(self, problem: Problem, features: Features, bootstrap: str) -> None:
+        self._problem, self.features, self._bootstrap = problem, features, bootstrap
         self._names = problem.names(features.size)
 
-    def move(self, step: Step, targets: Numbers, *eligible: Any) -> float:
-        old, targets = self.taken(step), np.array(targets)
-        alphas = self._alphas(step, old)
-        error = super().move(step, targets, *eligible)
-        new, later = self.taken(step), (targets - step.rewards) / (step.discount or 1)
+    def __call__(
+        self, q: LinearQ, step: TDStep, targets: Numbers, alpha: float | None, traces: Traces | None
+    ) -> float:
+        old, targets = self._taken(q, step), np.array(targets)
+        alphas = self._adaptive_alphas(q, step, old) if alpha is None else np.full(len(old), alpha)
+        error = td_update(q, step, targets, alpha, traces)
+        new, later = self._taken(q, step), (targets - step.rewards) / (step.discount or 1)
+        actions = step.actions if q.weights.shape[1] > 1 else step.states.cache["chosen"]
         reward = "reward-gain" if self._problem.objective == "average" else "reward"
         for copy in np.setdiff1d(np.arange(len(old)), step.interrupted):
             terms = [
                 f"state {self._state(step.states, copy)}",
-                f"action {self._names.actions[step.actions[copy]]}",
+                f"action {self._names.actions[actions[copy]]}",
                 f"{reward} {step.rewards[copy]:.6g}",
                 f"next {self._next_state(step, copy)}",
                 f"{self._bootstrap} {f'{later[copy]:.6g}' if step.discount else 'unused'}",
@@ -50,20 +43,21 @@ class TracedQ(LinearQ):
             print(printable("  ".join(terms)))
         return error
 
-    def _alphas(self, step: Step, old: Floats) -> Floats:
-        """An adaptive step size is the share of a trial error by which a twin's value moves."""
-        if self.alpha:
-            return np.full(len(old), self.alpha.now())
-        twin, error = self.twin(), 1 + np.abs(old).max()
-        LinearQ.move(twin, step, old + error)
-        return (twin.taken(step) - old) / error
+    def _taken(self, q: LinearQ, step: TDStep) -> Floats:
+        return taken_values(q.weights, self.features.of(step.states), step.actions)
 
-    def _next_state(self, step: Step, copy: int) -> str:
-        if not (step.endings and copy in step.terminated):
+    def _adaptive_alphas(self, q: LinearQ, step: TDStep, old: Floats) -> Floats:
+        """The share of a trial error by which a clone's value moves."""
+        clone, error = q.clone(), 1 + np.abs(old).max()
+        td_update(clone, step, old + error, None)
+        return (self._taken(clone, step) - old) / error
+
+    def _next_state(self, step: TDStep, copy: int) -> str:
+        if not ((endings := step.following.endings) and copy in step.terminated):
             return self._state(step.after, copy)
-        if not step.endings.observations:
+        if not endings.observations:
             return "(final)"
-        name = self._state(States(step.endings.observations), step.ended.tolist().index(copy))
+        name = self._state(States(endings.observations), step.ended.tolist().index(copy))
         if self._problem.horizon:  # a table has no row for no steps left
             name = name.rpartition(" with ")[0] or name
         return f"{name} (final)"

@@ -2,18 +2,17 @@
 
 import io
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
+from agent_service.core.policy import Arrays
 from agent_service.runs.storage import reading, replacing
 from stepwire.core.arrays import Array
 
 NEWEST, PREVIOUS = "checkpoint.npz", "checkpoint.previous.npz"
-
-Arrays = Mapping[str, Array]
 
 
 def exist(folder: Path) -> bool:
@@ -63,14 +62,3 @@ class _Checked(Arrays):
 
     def __len__(self) -> int:
         return len(self._names)
-
-
-def load_all(own: Arrays, arrays: Arrays) -> None:
-    """Fill each of `own` from the stored array of its name."""
-    for name, array in own.items():
-        stored = arrays[name]
-        if stored.shape != array.shape or stored.dtype != array.dtype:
-            raise ValueError(
-                f"{name} is {stored.dtype} {stored.shape}, not {array.dtype} {array.shape}"
-            )
-        np.copyto(array, stored)

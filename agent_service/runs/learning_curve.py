@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from agent_service.core.step import Step
-from stepwire.core.arrays import Floats, Integers
+from stepwire.core.arrays import Batch, Floats, Integers
 from stepwire.core.outcome import INTERRUPTED
 from stepwire.numerics.compiled import kernel
 from stepwire.numerics.lookup import row_of
 
 POINTS = 200
-_WATCHED = 4096  # copies of a session whose rewards are added up; more would only cost time
-_QUORUM = 0.9  # of the copies must have ended an episode, since the first to end are the short ones
+_TRACKED = 4096  # copies of a session whose rewards are added up; more would only cost time
+_LEAST_SHARE = (
+    0.9  # of the copies must have ended an episode, since the first to end are the short ones
+)
 
 _STEPS, _REWARDS, _EPISODES, _RETURNS, _RUNNING, _LATEST = range(6)
 """A copy's sums over the stretch; then its present episode's return, and its latest mean return."""
@@ -32,8 +34,8 @@ class Curve:
     """Counts steps and episodes, and keeps at most `POINTS` points however long the run is.
 
     Copies start together, so they also reach a time limit together, and the episodes that end in
-    one stretch are no fair sample. So each copy has one say: the mean of the episodes that it ended
-    in the stretch or, if there were none, the mean that it gave before.
+    one stretch are no fair sample. So each copy counts once: with the mean of the episodes that it
+    ended in the stretch or, if there were none, with the mean that it had before.
     """
 
     def __init__(self, points: Sequence[Point] = ()) -> None:
@@ -43,10 +45,10 @@ class Curve:
         self._tallies: dict[int, Floats] = {}
         """By session: a column for each copy."""
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Step[Batch]) -> None:
         session = step.states.session
         if session not in self._tallies:
-            self._tallies[session] = np.zeros((_LATEST + 1, min(step.copies, _WATCHED)))
+            self._tallies[session] = np.zeros((_LATEST + 1, min(step.copies, _TRACKED)))
             self._tallies[session][_LATEST] = np.nan
         _tally(step.earned.table, step.earned.rows, step.reasons, self._tallies[session])
         self.steps += step.copies - len(step.interrupted)
@@ -58,7 +60,7 @@ class Curve:
             if len(self.points) >= POINTS:
                 self._thin()
 
-    def forget(self, session: int) -> None:
+    def end_session(self, session: int) -> None:
         if session in self._tallies:
             self._tallies[session][_RUNNING] = 0
 
@@ -69,7 +71,7 @@ class Curve:
         steps, rewards, known, returns, episodes = np.sum(
             [*map(_totals, self._tallies.values())], 0
         )
-        mean_return = returns / known if episodes and known >= _QUORUM * steps else np.nan
+        mean_return = returns / known if episodes and known >= _LEAST_SHARE * steps else np.nan
         means = float(mean_return), float(rewards / steps if steps else np.nan)
         return [*self.points, Point(self.steps, self.episodes, *means)]
 

@@ -4,8 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from agent_service.config.settings import Objective, ResolvedSettings, file_settings
-from agent_service.viz.score_report import score_lines
+from agent_service.config.settings import ResolvedSettings, file_settings
+from agent_service.core.problem import Objective
+from agent_service.runs.score_report import score_lines
+
+FORMAT = 2
 
 Count = Annotated[int, Field(ge=0, lt=1 << 63)]
 Interval = Annotated[list[float], Field(min_length=2, max_length=2)] | None
@@ -49,6 +52,7 @@ class _Record(_Strict):
     options: dict[str, Any]
     place: _Endpoint
     settings: ResolvedSettings
+    policy_kind: Literal["linear", "logistic", "given", "own"]
     option_files: dict[str, str]
     setting_files: dict[str, str]
     created: str
@@ -66,6 +70,16 @@ class _Record(_Strict):
         return ResolvedSettings.parse(values, "setting") if isinstance(values, dict) else values
 
 
+def upgrade(record: dict[str, Any]) -> dict[str, Any]:
+    """Bring a record of an earlier format up to this one, in place."""
+    if record["format"] == 1 and isinstance(settings := record.get("settings"), dict):
+        settings["widest_bound"] = 1e6
+        bayesian = settings.get("algorithm") in ("ucb", "thompson")
+        kind = "logistic" if bayesian else "given" if settings.get("policy") else "linear"
+        record["policy_kind"] = kind
+    return record
+
+
 def check_record(record: dict[str, Any]) -> None:
     """Raise a ValueError that names the first field that is missing or wrong."""
     try:
@@ -75,6 +89,8 @@ def check_record(record: dict[str, Any]) -> None:
         cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
         cause = "should be an object" if problem["type"] == "model_type" else cause
         raise ValueError(f"field {'.'.join(map(str, problem['loc']))}: {cause}") from None
+    if record["policy_kind"] != "own" and not settings.features:
+        raise ValueError("field settings.features: it is missing")
     for name in file_settings(settings).keys() - record["setting_files"].keys():
         raise ValueError(f"field setting_files: it lacks {name}")
     try:

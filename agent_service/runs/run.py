@@ -4,7 +4,7 @@ import csv
 import json
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,12 +15,14 @@ from typing import Any, Self
 
 from google.protobuf import json_format
 
+from agent_service.config.registry import find_algorithm, module_of
 from agent_service.config.settings import ResolvedSettings
+from agent_service.core.policy import Policy
 from agent_service.core.problem import Problem
-from agent_service.linear.policy import Policy
-from agent_service.runs import checkpoints
+from agent_service.linear.policy import BUILT_IN
+from agent_service.runs import checkpoints, trust
 from agent_service.runs.learning_curve import Point
-from agent_service.runs.record import check_record
+from agent_service.runs.record import FORMAT, check_record, upgrade
 from agent_service.runs.storage import FolderTakenError, creating, reading, replacing
 from stepwire.core.csv_files import write_csv
 from stepwire.core.description import Description
@@ -29,10 +31,9 @@ from stepwire.errors import InvalidInputError, NotFoundError
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.descriptions import decode_description, encode_description
 
-FORMAT = 2
 _PLAIN = (
     "environment", "created", "status", "error", "steps", "episodes", "seconds",
-    "scoring_episodes", "score",
+    "scoring_episodes", "score", "policy_kind",
 )  # fmt: skip
 
 
@@ -43,6 +44,8 @@ class Run:
     options: dict[str, Any]
     settings: ResolvedSettings
     description: Description
+    policy_kind: str = "linear"
+    """A built-in kind of policy, or "own" for one that needs its algorithm's code."""
     endpoint: dict[str, Any] = field(default_factory=dict)
     """Where the environment was: the fields of `Endpoint` that were given."""
     files: dict[str, File] = field(default_factory=dict)
@@ -58,6 +61,8 @@ class Run:
     episodes: int = 0
     seconds: float = 0.0
     score: dict[str, Any] = field(default_factory=dict)
+    trust: Sequence[str] = ()
+    """The modules that the user lets it import. This is never stored in the run."""
 
     @property
     def steps_per_second(self) -> float:
@@ -70,15 +75,48 @@ class Run:
 
     @cached_property
     def problem(self) -> Problem:
-        return Problem.of(self.description, self.settings)
+        return self.settings.problem(self.description)
 
     @cached_property
     def policy(self) -> Policy:
+        if not (kind := BUILT_IN.get(self.policy_kind)):
+            self.check_trust()
+            kind = find_algorithm(self.settings.algorithm).policy_class
         with checkpoints.opened(self.path) as arrays:
-            return Policy(self.problem, self.settings, arrays)
+            return kind(self.problem, self.settings, arrays)
+
+    def check_trust(self) -> None:
+        """Raise unless its algorithm may be imported."""
+        module = module_of(self.settings.algorithm)
+        if module and module not in self.trust and not self._is_own(self.settings.algorithm):
+            raise trust.UntrustedError(
+                f"{self.path} needs the module {module}, and there is no record that you made this "
+                f"run. If you trust that code, add --trust {module}"
+            )
+
+    def own_endpoint(self) -> dict[str, Any]:
+        """Where it ran before. Another's run cannot choose an address or an image for this user."""
+        for name in self.endpoint.keys() - {"in_process"}:
+            if not self._is_own(self.endpoint):
+                value = self.endpoint[name][0] if name == "at" else self.endpoint[name]
+                raise trust.UntrustedError(
+                    f"there is no record that you made {self.path}, so say where it is to go on. "
+                    f"It ran with --{name.replace('_', '-')} {value}"
+                )
+        return self.endpoint
+
+    def remember_as_own(self) -> None:
+        """Call this only where the user has just named its algorithm and its endpoint."""
+        if module_of(self.settings.algorithm):
+            trust.remember(self.path, self.created, self.settings.algorithm)
+        if self.endpoint.keys() - {"in_process"}:
+            trust.remember(self.path, self.created, self.endpoint)
+
+    def _is_own(self, named: object) -> bool:
+        return trust.is_remembered(self.path, self.created, named)
 
     @classmethod
-    def open(cls, path: str | Path) -> Self:
+    def open(cls, path: str | Path, trust: str | Sequence[str] = ()) -> Self:
         record = read_record(path := Path(path))
         with reading(path / "description.json", also=json_format.Error):
             message = json_format.Parse((path / "description.json").read_bytes(), pb.Description())
@@ -98,6 +136,7 @@ class Run:
                 description=description,
                 endpoint=record["place"],
                 files=files,
+                trust=[trust] if isinstance(trust, str) else trust,
                 **{key: record[key] for key in _PLAIN},
             )
 
@@ -157,10 +196,8 @@ def read_record(path: Path) -> dict[str, Any]:
         record = json.loads((path / "run.json").read_bytes())
         if not isinstance(record, dict) or type(version := record.get("format")) is not int:
             raise ValueError("field format: should be a whole number")
-        if version == 1 and isinstance(record.get("settings"), dict):
-            record["settings"]["widest_bound"] = 1e6
         if 1 <= version <= FORMAT:
-            check_record(record)
+            check_record(upgrade(record))
     if not 1 <= version <= FORMAT:
         raise InvalidInputError(
             f"{path} has format {version}, and this Stepwire reads {FORMAT}: upgrade Stepwire"

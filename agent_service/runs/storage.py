@@ -1,6 +1,5 @@
 """Files that are whole after a crash, and folders that have one writer."""
 
-import fcntl
 import os
 import shutil
 import zipfile
@@ -9,8 +8,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from stepwire.errors import InvalidInputError, NotReadyError, StepwireError
 
+LOCK = ".lock"
 _UNFINISHED = ".creating"
 _PARTS = "description.json", "inputs", "checkpoint.npz", "curve.csv", "decisions.csv", ".*.partial"
 
@@ -32,7 +34,8 @@ def replacing(path: Path) -> Iterator[Path]:
         yield partial
         _sync(partial)
         partial.replace(path)
-        _sync(path.parent)
+        if os.name == "posix":  # elsewhere a folder cannot be opened
+            _sync(path.parent)
     except OSError as error:
         raise StorageError(f"cannot write {path}: {error.strerror}") from None
     finally:
@@ -54,15 +57,12 @@ def reading(path: Path, advice: str = "", also: type[Exception] = OSError) -> It
 @contextmanager
 def holding(folder: Path, wait: bool = False) -> Iterator[None]:
     """Be the folder's only writer. The lock ends with the process, however that ends."""
-    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            raise NotReadyError(f"{folder} is in use by another process") from None
+        held = FileLock(folder / LOCK, thread_local=False).acquire(blocking=wait)
+    except Timeout:
+        raise NotReadyError(f"{folder} is in use by another process") from None
+    with held:
         yield
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager
@@ -73,15 +73,21 @@ def creating(folder: Path) -> Iterator[None]:
     """
     folder.mkdir(parents=True, exist_ok=True)
     taken = FolderTakenError(f"{folder} is not empty, and a run is never overwritten")
+    marker = folder / _UNFINISHED
+
+    def leftovers() -> set[Path]:
+        found = set(folder.iterdir()) - {marker, folder / LOCK}
+        if found and not (marker.exists() and all(any(map(x.match, _PARTS)) for x in found)):
+            raise taken
+        return found
+
+    leftovers()  # before the lock too, so that no lock file is left in a folder of other things
     with ExitStack() as stack:
         try:
             stack.enter_context(holding(folder))
         except NotReadyError:
             raise taken from None
-        marker = folder / _UNFINISHED
-        found = set(folder.iterdir()) - {marker}
-        if found and not (marker.exists() and all(any(map(x.match, _PARTS)) for x in found)):
-            raise taken
+        found = leftovers()
         try:
             marker.touch()
             _remove(found)
@@ -108,7 +114,7 @@ def stamp(path: Path) -> tuple[int, int] | None:
 
 
 def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         os.fsync(descriptor)
     finally:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from agent_service.sources.registry import source_class
 from stepwire.client.replicas import Endpoint, Replicas
 from stepwire.client.service import Service
-from stepwire.core.unserved import LIVE, LOG
 from stepwire.errors import InvalidInputError, NotFoundError, StepwireError, unknown
 from stepwire.v1 import environment_pb2 as pb
 
@@ -24,16 +24,18 @@ class Directory:
         }
 
     def endpoint(self, addresses: Sequence[str]) -> dict[str, Any]:
-        """The fields of a `Endpoint`. The agent dials no address that its owner did not give it."""
+        """The fields of an `Endpoint`. The agent dials no address that its owner did not give."""
         for address in set(addresses) - set(self.addresses):
             raise InvalidInputError(unknown("environment service", address, self.addresses))
         return {"at": list(addresses), "patience": self._patience, "reads_files": False}
 
     def find(self, environment: str, wanted: Sequence[str] = ()) -> dict[str, Any]:
-        """The place of every service that offers the environment, unless some are `wanted`."""
-        if environment == LOG:
-            raise InvalidInputError(f"{LOG} reads your own file, so train it without an agent")
-        if environment == LIVE or wanted or not self.addresses:
+        """The endpoint of every service that offers the environment, unless some are `wanted`."""
+        if (source := source_class(environment)).reads_local_files:
+            raise InvalidInputError(
+                f"{environment} reads your own file, so train it without an agent"
+            )
+        if source.is_logged or wanted or not self.addresses:
             return self.endpoint(wanted)
         return self.endpoint([address for address, _ in self.offering(environment)])
 

@@ -4,7 +4,6 @@ The request and the answer are each a `Map` message, after its length as a varin
 """
 
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -13,8 +12,7 @@ from typing import IO, Any
 from google.protobuf import proto
 
 from agent_service import api
-from agent_service.server.worker import stop_with_the_agent
-from stepwire.core import process, terminal
+from agent_service.server.worker import start_as_child
 from stepwire.errors import LimitError, StepwireError, out_of_memory
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.values import decode_map, encode_map
@@ -51,11 +49,8 @@ def _receive(stream: IO[bytes]) -> dict[str, Any] | None:
 
 
 def main() -> None:
-    os.nice(5)  # Act and the page come first
-    terminal.escape_output()
-    process.run_as_service()
     asked = _receive(sys.stdin.buffer) or sys.exit()
-    threading.Thread(target=stop_with_the_agent, daemon=True).start()
+    start_as_child()
     answer: dict[str, Any]
     try:
         answer = {"score": json.dumps(api.evaluate(asked.pop("run"), **asked))}

@@ -5,25 +5,24 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from typing import Any
 
+from agent_service.config.registry import ALGORITHMS
 from agent_service.config.settings import Settings, file_settings
+from agent_service.runs.actor import Actor
 from agent_service.runs.run import read_curve
 from agent_service.runs.storage import StorageError, holding
 from agent_service.server import evaluator
-from agent_service.server.acting import Actor
 from agent_service.server.directory import Directory
 from agent_service.server.scheduler import WANTED, Scheduler
 from agent_service.server.store import Record, Store
-from agent_service.sources.base import open_source
+from agent_service.sources.registry import open_source, source_class
 from agent_service.training import launch
 from stepwire.client.replicas import Endpoint
 from stepwire.client.service import Options
 from stepwire.core.files import File
 from stepwire.core.process import log
-from stepwire.core.unserved import LIVE
-from stepwire.errors import InvalidInputError, NotReadyError, StepwireError
+from stepwire.errors import InvalidInputError, NotReadyError, StepwireError, unknown
 
 GOING = "queued", "running"
 
@@ -33,14 +32,13 @@ _REFRESH_SECONDS = 0.25
 
 
 class Manager:
-    def __init__(self, data: Path, directory: Directory, scheduler: Scheduler) -> None:
-        data.mkdir(parents=True, exist_ok=True)
-        self.store, self.directory, self.scheduler = Store(data), directory, scheduler
+    def __init__(self, store: Store, directory: Directory, scheduler: Scheduler) -> None:
+        self.store, self.directory, self.scheduler = store, directory, scheduler
         self.counts = Counter[str]()
-        """Decisions made, and rewards by their fates."""
+        """Decisions made, and rewards by what became of them."""
         self._actors: dict[str, Actor] = {}
         self._lock, self._closed, self._resources = threading.Lock(), threading.Event(), ExitStack()
-        self._resources.enter_context(holding(data))
+        self._resources.enter_context(holding(store.folder))
         threading.Thread(target=self._refresh_actors, daemon=True).start()
 
     def start(
@@ -56,11 +54,11 @@ class Manager:
         recorded: Sequence[str] = (),
     ) -> Record:
         self.scheduler.check_room()
-        out = self.store.place_for(name) if name else None
+        out = self.store.path_for(name) if name else None
         endpoint = self.directory.find(environment, at)
         request = launch.TrainingRequest(
             options,
-            *_safe_settings(settings),
+            *_safe_settings(settings, self.store.algorithms),
             _check_episodes(episodes),
             self.store.open_with_policy(start_from) if start_from else None,
             [self.store.open(each) for each in recorded],
@@ -70,7 +68,7 @@ class Manager:
         with open_source(environment, Endpoint(**endpoint)) as source:
             run = launch.prepare(request, source, out, self.store.folder, solving=False)
         try:
-            self.scheduler.submit(run.path, endpoint, environment == LIVE)
+            self.scheduler.submit(run, endpoint)
         except StorageError:
             run.discard()
             raise
@@ -117,10 +115,11 @@ class Manager:
                 run.set_budget(steps)
             if run.is_complete:
                 raise NotReadyError(f"{name} has taken its {run.steps:,} steps; give it more")
+            run.check_trust()
             endpoint = self.directory.find(run.environment, self._still_allowed(run.endpoint))
             run.error = ""
             run.save_record()
-        self.scheduler.submit(run.path, endpoint, run.environment == LIVE)
+        self.scheduler.submit(run, endpoint)
         return self.record(name)
 
     def resume_wanted(self) -> None:
@@ -132,7 +131,7 @@ class Manager:
                     if run.description.device:
                         raise NotReadyError("it drives a real device, so resume it yourself")
                     endpoint = self.directory.endpoint(json.loads(marker.read_bytes())["at"])
-                    self.scheduler.submit(run.path, endpoint, run.environment == LIVE)
+                    self.scheduler.submit(run, endpoint)
                 except (StepwireError, ValueError) as error:
                     log.warning("%s is not resumed: %s", record["name"], error)
 
@@ -149,7 +148,9 @@ class Manager:
         environment = environment or run.environment
         endpoint = self.directory.find(environment, at)
         how = {"env": environment, "episodes": _check_episodes(episodes), "seed": seed}
-        return evaluator.evaluate(run=str(run.path), options=options, **how, **endpoint)
+        return evaluator.evaluate(
+            run=str(run.path), options=options, trust=run.trust, **how, **endpoint
+        )
 
     def delete(self, name: str) -> None:
         if self.scheduler.status(name):
@@ -163,7 +164,8 @@ class Manager:
             return actor
         with self._lock:
             if name not in self._actors:
-                self._actors[name] = Actor(self.store, name)
+                run = self.store.open_with_policy(name)
+                self._actors[name] = source_class(run.environment).actor_class(run)
                 if len(self._actors) > _ACTORS_KEPT:
                     del self._actors[next(iter(self._actors))]
             return self._actors[name]
@@ -185,7 +187,9 @@ class Manager:
                 actor.refresh()
 
 
-def _safe_settings(values: Mapping[str, Any]) -> tuple[Settings, dict[str, File]]:
+def _safe_settings(
+    values: Mapping[str, Any], registered: Mapping[str, str]
+) -> tuple[Settings, dict[str, File]]:
     files = {key: value for key, value in values.items() if isinstance(value, File)}
     names = {key: file.name for key, file in files.items()}
     settings = Settings.parse({**values, **names}, "setting")
@@ -193,8 +197,14 @@ def _safe_settings(values: Mapping[str, Any]) -> tuple[Settings, dict[str, File]
         raise InvalidInputError(
             f"{key} takes no file" if key in files else f"send the file for {key}, not its path"
         )
-    if ":" in (settings.algorithm or "") or settings.trace:
-        raise InvalidInputError("an agent neither imports algorithms nor traces; train without one")
+    name = settings.algorithm or ""
+    if name in registered:
+        settings = settings.model_copy(update={"algorithm": registered[name]})
+    elif name and name not in [*ALGORITHMS, *registered.values()]:
+        known = unknown("algorithm", name, [*ALGORITHMS, *registered])
+        raise InvalidInputError(f"{known}. An agent imports only those that its owner registers")
+    if settings.trace:
+        raise InvalidInputError("an agent prints no traces; train without one")
     return settings, files
 
 

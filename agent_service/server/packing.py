@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from agent_service.runs import checkpoints
-from agent_service.runs.export import export_run
+from agent_service.runs.export import write_all
 from agent_service.runs.run import Run
-from stepwire.core.unserved import LIVE
+from agent_service.sources.registry import source_class
 
 _COPIED = "run.json", "description.json", "curve.csv", "inputs/[!.]*"
 _PIECE_BYTES = 1 << 20
@@ -25,8 +25,8 @@ def packed(run: Run) -> Iterator[bytes]:
             for path in run.path.glob(pattern):
                 archive.writestr(str(path.relative_to(run.path)), path.read_bytes())
         with archive.open(checkpoints.NEWEST, "w", force_zip64=True) as entry:
-            np.savez(entry, allow_pickle=False, **run.policy.arrays())
-        for path in export_run(run, Path(scratch)) if run.environment == LIVE else ():
+            np.savez(entry, allow_pickle=False, **run.policy.arrays)
+        for path in write_all(Path(scratch), source_class(run.environment).own_files(run)):
             archive.write(path, path.name)
 
     def pieces() -> Iterator[bytes]:

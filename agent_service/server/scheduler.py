@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 from agent_service.runs.run import Run
 from agent_service.runs.storage import holding, replacing
+from agent_service.sources.registry import source_class
 from stepwire.core.process import log
 from stepwire.errors import LimitError, NotReadyError, StepwireError
 
@@ -25,16 +27,17 @@ _SAVE_SECONDS = 8.0  # within the ten that Docker allows
 class _Job:
     path: Path
     endpoint: dict[str, Any]
-    live: bool
+    endless: bool
     worker: subprocess.Popen[bytes] | None = None
     stopping: bool = False
     over: threading.Event = field(default_factory=threading.Event)
 
 
 class Scheduler:
-    """Live runs are mostly idle and never end, so they have places of their own."""
+    """Live runs are mostly idle and never end, so they have slots of their own."""
 
-    def __init__(self, max_running: int = MAX_RUNNING) -> None:
+    def __init__(self, max_running: int = MAX_RUNNING, trust: Sequence[str] = ()) -> None:
+        self._trust = trust
         self._room = {False: max_running, True: MAX_LIVE}
         self._jobs: dict[str, _Job] = {}
         self._lock = threading.RLock()
@@ -48,14 +51,15 @@ class Scheduler:
         if len(self._jobs) >= MAX_QUEUED:
             raise LimitError(f"{MAX_QUEUED:,} runs are queued already")
 
-    def submit(self, path: Path, endpoint: dict[str, Any], live: bool) -> None:
+    def submit(self, run: Run, endpoint: dict[str, Any]) -> None:
+        path, endless = run.path, source_class(run.environment).is_endless
         with self._lock:
             if path.name in self._jobs:
                 raise NotReadyError(f"{path.name} is going already")
             with replacing(path / WANTED) as partial:
                 partial.write_text(json.dumps({"at": endpoint["at"]}))
-            self._jobs[path.name] = _Job(path, endpoint, live)
-            self._fill()
+            self._jobs[path.name] = _Job(path, endpoint, endless)
+            self._start_waiting()
 
     def stop(self, name: str) -> None:
         with self._lock:
@@ -74,20 +78,24 @@ class Scheduler:
         for job in jobs:
             self._await(job)
 
-    def _fill(self) -> None:
+    def _start_waiting(self) -> None:
         for job in list(self._jobs.values()):
-            going = sum(bool(each.worker) for each in self._jobs.values() if each.live == job.live)
-            if not job.worker and going < self._room[job.live]:
-                module = "agent_service.server.worker"
+            going = sum(
+                bool(each.worker) for each in self._jobs.values() if each.endless == job.endless
+            )
+            if not job.worker and going < self._room[job.endless]:
+                command = sys.executable, "-P", "-m", "agent_service.server.worker"
                 job.worker = subprocess.Popen(
-                    [sys.executable, "-P", "-m", module, job.path, json.dumps(job.endpoint)],
+                    [*command, job.path, json.dumps(job.endpoint), *self._trust],
                     stdin=subprocess.PIPE,
                     start_new_session=True,  # Ctrl-C is for the agent
                 )
                 log.info("%s started", job.path.name, extra={"facts": {"run": job.path.name}})
-                threading.Thread(target=self._attend, args=[job, job.worker], daemon=True).start()
+                threading.Thread(
+                    target=self._wait_for_exit, args=[job, job.worker], daemon=True
+                ).start()
 
-    def _attend(self, job: _Job, worker: subprocess.Popen[bytes]) -> None:
+    def _wait_for_exit(self, job: _Job, worker: subprocess.Popen[bytes]) -> None:
         status = worker.wait()
         with self._lock:
             if not job.stopping:
@@ -96,7 +104,7 @@ class Scheduler:
                 if status:
                     _mark_failed(job.path, f"its process ended with status {status}")
             self._end(job)
-            self._fill()
+            self._start_waiting()
 
     def _ask_to_stop(self, job: _Job) -> None:
         job.stopping = True

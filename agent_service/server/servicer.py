@@ -10,8 +10,8 @@ import numpy as np
 from agent_service.server.manager import Manager
 from agent_service.server.packing import packed
 from agent_service.server.store import Record
+from agent_service.sources.registry import LOCAL
 from stepwire.core import limits
-from stepwire.core.unserved import UNSERVED
 from stepwire.errors import InvalidInputError, LimitError
 from stepwire.net.listener import StreamLimit
 from stepwire.v1 import agent_pb2 as pb
@@ -34,7 +34,7 @@ class Servicer(AgentServiceServicer):
 
     @answering
     def ListOptions(self, request: pb.ListOptionsRequest) -> pb.ListOptionsResponse:
-        if request.environment in UNSERVED:
+        if request.environment in LOCAL:
             return pb.ListOptionsResponse()
         listing = self._manager.directory.listing(request.environment)
         return pb.ListOptionsResponse(options=listing.options)
@@ -103,20 +103,21 @@ class Servicer(AgentServiceServicer):
     def Act(self, request: pb.ActRequest) -> pb.ActResponse:
         actor, rows = self._manager.actor(request.name), request.rows
         problem = actor.run.problem
-        if not 1 <= rows <= min(limits.COPIES, _MOST_VALUES // problem.actions.count):
+        values = problem.action_grid.count if actor.run.settings.features else 1
+        if not 1 <= rows <= min(limits.COPIES, _MOST_VALUES // values):
             raise (LimitError if rows else InvalidInputError)(f"Act cannot take {rows:,} rows")
         observations = read_batch(request.observations, problem.description.observations, rows)
-        masks = problem.allowed(
+        masks = problem.check_masks(
             observations, np.frombuffer(request.masks, "u1") if request.masks else None
         )
         learning = self._manager.scheduler.status(request.name) is not None
-        choices = actor.act(observations, masks, request.steps_left, learning)
+        decided = actor.act(observations, masks, request.steps_left, learning)
         response = pb.ActResponse(
-            probabilities=choices.probabilities.tobytes(), first_decision=choices.first_decision
+            probabilities=decided.probabilities.tobytes(), first_decision=decided.first_id
         )
-        write_batch(response.actions, choices.actions)
-        if choices.baseline is not None:
-            response.baseline = choices.baseline.tobytes()
+        write_batch(response.actions, decided.actions)
+        if decided.baseline is not None:
+            response.baseline = decided.baseline.tobytes()
         self._manager.counts["decisions"] += rows
         return response
 
@@ -124,9 +125,9 @@ class Servicer(AgentServiceServicer):
     def Reward(self, request: pb.RewardRequest) -> pb.RewardResponse:
         decisions = np.array(request.decisions, np.uint64)
         rewards = np.array(request.rewards, float)
-        fates = self._manager.actor(request.name).reward(decisions, rewards)
-        self._manager.counts.update(fates)
-        return pb.RewardResponse(**fates)
+        counts = self._manager.actor(request.name).reward(decisions, rewards)
+        self._manager.counts.update(counts)
+        return pb.RewardResponse(**counts)
 
 
 def _optional(request: Any, name: str) -> int | None:

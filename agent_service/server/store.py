@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from agent_service.config.registry import module_of
 from agent_service.runs import checkpoints
 from agent_service.runs.run import Run, read_record
 from agent_service.runs.storage import holding, stamp
@@ -20,11 +21,14 @@ _BLANK: Record = {
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, algorithms: dict[str, str]) -> None:
+        """Its runs may import the `algorithms` that the agent's owner registered, and no other."""
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.algorithms = folder, algorithms
+        self.trust = [module_of(target) for target in algorithms.values()]
         self._records: dict[str, tuple[object, Record]] = {}
 
-    def place_for(self, name: str) -> Path:
+    def path_for(self, name: str) -> Path:
         """No name, and no link, leads outside the folder."""
         if not _NAME.fullmatch(name) or (self.folder / name).is_symlink():
             raise InvalidInputError(
@@ -33,12 +37,12 @@ class Store:
         return self.folder / name
 
     def path(self, name: str) -> Path:
-        if not ((path := self.place_for(name)) / "run.json").is_file():
+        if not ((path := self.path_for(name)) / "run.json").is_file():
             raise NotFoundError(f"there is no run {name!r}")
         return path
 
     def open(self, name: str) -> Run:
-        return Run.open(self.path(name))
+        return Run.open(self.path(name), self.trust)
 
     def open_with_policy(self, name: str) -> Run:
         if not checkpoints.exist(self.path(name)):
@@ -63,5 +67,5 @@ class Store:
     def delete(self, name: str) -> None:
         with holding(path := self.path(name)):
             (path / "run.json").unlink()  # first, so that half a run is never listed
-            shutil.rmtree(path)
+        shutil.rmtree(path)
         self._records.pop(name, None)

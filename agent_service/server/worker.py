@@ -1,6 +1,7 @@
 """Carries out one of an agent's runs, in a process of its own, so that it can harm no other.
 
-It takes the run's folder and a `Endpoint` as JSON. It saves and stops when its standard input closes.
+It takes the run's folder, an `Endpoint` as JSON, and the modules that it may import. It saves and
+stops when its standard input closes.
 """
 
 import json
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from agent_service.runs.run import Run
 from agent_service.runs.storage import holding
-from agent_service.sources.base import open_source
+from agent_service.sources.registry import open_source
 from agent_service.training import launch
 from agent_service.viz import report
 from stepwire.client.replicas import Endpoint
@@ -22,9 +23,18 @@ from stepwire.core.process import log
 from stepwire.errors import StepwireError, UnreachableError, out_of_memory
 
 
-def stop_with_the_agent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os.kill(os.getpid(), signal.SIGTERM)
+def start_as_child() -> None:
+    """Run behind the agent's own work, such as Act, and stop when it closes standard input."""
+
+    def wait_for_the_agent() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if sys.platform != "win32":
+        os.nice(5)
+    terminal.escape_output()
+    process.run_as_service()
+    threading.Thread(target=wait_for_the_agent, daemon=True).start()
 
 
 def _work(run: Run, endpoint: Endpoint) -> None:
@@ -32,9 +42,9 @@ def _work(run: Run, endpoint: Endpoint) -> None:
     with open_source(run.environment, endpoint) as source:
         while True:
             try:
-                options, problem = source.pose(run.options, run.settings)
+                options, problem = source.describe(run.options, run.settings)
                 if not run.steps:
-                    launch.check_bounded(source, options, problem)
+                    source.check_bounded(options, problem)
                 return launch.carry_out(run, source)
             except UnreachableError:
                 if run.status != "queued" or time.monotonic() > give_up:
@@ -42,13 +52,10 @@ def _work(run: Run, endpoint: Endpoint) -> None:
                 time.sleep(0.5)  # the environment service may be starting too
 
 
-def main(folder: Path, endpoint: Endpoint) -> None:
-    os.nice(5)  # Act and the page come first
-    terminal.escape_output()
-    process.run_as_service()
-    threading.Thread(target=stop_with_the_agent, daemon=True).start()
+def main(folder: Path, endpoint: Endpoint, trust: list[str]) -> None:
+    start_as_child()
     with holding(folder, wait=True):  # the last agent's worker may still be saving
-        run = Run.open(folder)
+        run = Run.open(folder, trust)
         run.status = "queued"
         try:
             _work(run, endpoint)
@@ -64,6 +71,6 @@ def main(folder: Path, endpoint: Endpoint) -> None:
 
 if __name__ == "__main__":
     try:
-        main(Path(sys.argv[1]), Endpoint(**json.loads(sys.argv[2])))
+        main(Path(sys.argv[1]), Endpoint(**json.loads(sys.argv[2])), sys.argv[3:])
     except KeyboardInterrupt:
         sys.exit(130)

@@ -1,49 +1,76 @@
-"""Where a run's steps come from: services, a log, or live traffic."""
+"""The interface of a source of steps."""
 
 from abc import ABC, abstractmethod
-from contextlib import closing
-from pkgutil import resolve_name
-from typing import Any
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, ClassVar, NamedTuple
 
+from agent_service import loop
 from agent_service.config.settings import Goal, Settings
 from agent_service.core.problem import Problem
+from agent_service.runs.actor import Actor
+from agent_service.runs.export import Writers
 from agent_service.runs.run import Run
-from agent_service.training.rollout_workers import Opener
 from stepwire.client.replicas import Endpoint
 from stepwire.client.service import Options
-from stepwire.core.unserved import UNSERVED
 
-_SERVED = "agent_service.sources.remote:RemoteSource"
+
+class SessionSpec(NamedTuple):
+    """One session's part in a run."""
+
+    number: int
+    copies: int
+    seed: int
+    steps: int
+    """How many the run has learned from already."""
+
+
+Opener = Callable[[SessionSpec, ExitStack], loop.Environment]
+"""Opens a session on one replica. The stack closes it."""
 
 
 class Source(ABC):
+    """Its class attributes say how it differs from the others, so that nobody tests its name."""
+
+    is_logged: ClassVar[bool] = False
+    """Its steps are decisions that were made elsewhere, so there is no service to draw or step."""
+    is_endless: ClassVar[bool] = False
+    """Its steps are an agent's own traffic, so a run serves from the start and never finishes."""
+    reads_local_files: ClassVar[bool] = False
+    actor_class: ClassVar[type[Actor]] = Actor
+
     def __init__(self, name: str, endpoint: Endpoint) -> None:
         self.name, self.endpoint = name, endpoint
 
     @abstractmethod
-    def pose(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
+    def describe(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
         """The options, with the user's files read, and the problem that they make."""
 
-    def plan_for(self, options: Options, problem: Problem, given: Settings) -> tuple[Settings, int]:
+    def adjust_settings(
+        self, options: Options, problem: Problem, given: Settings
+    ) -> tuple[Settings, int]:
         """Refuse what cannot work. Gives the settings, and how many replicas share the sessions."""
         return given, 1
+
+    def check_bounded(self, options: Options, problem: Problem) -> None:  # noqa: B027
+        """Refuse a total reward that is known to have no finite optimum."""
 
     @abstractmethod
     def openers(self, run: Run) -> dict[str, Opener]:
         """One for each replica that is there now."""
+
+    def tune(self, run: Run, replica: str) -> None:  # noqa: B027
+        """Give the run whichever of its policy's `variants` scores best, if trials are cheap."""
 
     @abstractmethod
     def score(
         self, run: Run, options: Options, episodes: int | None, seed: int | None, replica: str = ""
     ) -> dict[str, Any]: ...
 
-    def tune(self, run: Run, replica: str) -> None:  # noqa: B027
-        """Settle what can be known only by trying the learned policy."""
+    @classmethod
+    def own_files(cls, run: Run) -> Writers:
+        """What `export` writes in place of the policy's tables, if anything."""
+        return {}
 
     def close(self) -> None:  # noqa: B027
         pass
-
-
-def open_source(name: str, endpoint: Endpoint) -> closing[Source]:
-    kind = resolve_name(UNSERVED[name].source if name in UNSERVED else _SERVED)
-    return closing(kind(name, endpoint))

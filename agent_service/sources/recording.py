@@ -16,10 +16,13 @@ from pathlib import Path
 import numpy as np
 from google.protobuf import proto
 
-from agent_service.core.session_env import SessionLike
+from agent_service import loop
+from agent_service.core.problem import Problem
+from agent_service.core.session_env import SessionEnv, SessionLike
 from stepwire.core.arrays import Batch
 from stepwire.core.description import Description, Device
-from stepwire.core.outcome import ONLY_COPY, Outcome, Overrides
+from stepwire.core.outcome import INTERRUPTED, ONLY_COPY, TERMINATED, TRUNCATED, Outcome, Overrides
+from stepwire.errors import StepwireError
 from stepwire.numerics.lookup import Lookup
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.outcomes import OutcomeReader, write_outcome
@@ -101,6 +104,22 @@ class Playback:
         return bool(self._messages) and self._messages[0].HasField("rewards")
 
 
+def warm_up(problem: Problem, agent: loop.Agent) -> None:
+    """Compile an agent's kernels on made-up steps. A device's watchdog would not wait for that."""
+    description = problem.description
+    blank = description.interruption()
+    assert blank.endings
+    start = replace(blank, endings=None)
+    step = replace(start, rewards=np.zeros(1, np.uint8 if description.reward_levels else float))
+    outcomes = []
+    for reason in TERMINATED, TRUNCATED, INTERRUPTED:
+        last = replace(step, endings=replace(blank.endings, reasons=np.full(1, reason)))
+        outcomes += [start, step, step, step, last]
+    playback = Playback(description, map(as_message, outcomes))
+    with suppress(StepwireError):  # a made-up state may be one that a given policy has no row for
+        loop.run([SessionEnv(playback, problem, 0)], agent, playback.is_spent)
+
+
 def as_message(outcome: Outcome) -> pb.Outcome:
     write_outcome(message := pb.Outcome(), outcome)
     return message
@@ -109,10 +128,10 @@ def as_message(outcome: Outcome) -> pb.Outcome:
 def read(run: Path) -> Iterator[pb.Outcome]:
     """Every session's outcomes, in turn. One that a crash cut short is left out."""
     for path in sorted((run / FOLDER).glob("*.outcomes")):
-        rng = io.BytesIO(content := path.read_bytes())
+        stream = io.BytesIO(content := path.read_bytes())
         try:
-            while message := proto.parse_length_prefixed(pb.Outcome, rng):
+            while message := proto.parse_length_prefixed(pb.Outcome, stream):
                 yield message
         except Exception:
-            if rng.tell() < len(content):
+            if stream.tell() < len(content):
                 raise

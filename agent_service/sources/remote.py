@@ -4,22 +4,19 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from agent_service.config.defaults import has_readings, is_cheap
+from agent_service.config.defaults import is_cheap
 from agent_service.config.settings import Goal, Settings
 from agent_service.core import seeds
+from agent_service.core.policy import Policy
 from agent_service.core.problem import Problem, check_same_spaces
 from agent_service.core.session_env import SessionEnv, SessionLike
 from agent_service.evaluation import scoring
-from agent_service.evaluation.exact.comparison import compare, optimum_if_small
+from agent_service.evaluation.exact.comparison import compare, optimum_if_small, refuse_unbounded
 from agent_service.evaluation.intervals import interval
 from agent_service.runs import checkpoints
 from agent_service.runs.run import Run
-from agent_service.sources.base import Source
-from agent_service.sources.recording import Recorder
-from agent_service.training.rollout_workers import Opener, Share
-from agent_service.training.warm_up import warm_up
+from agent_service.sources.base import Opener, SessionSpec, Source
+from agent_service.sources.recording import Recorder, warm_up
 from stepwire.client.replicas import Endpoint, Replicas
 from stepwire.client.service import Options, Service
 from stepwire.core.arrays import Floats
@@ -27,7 +24,6 @@ from stepwire.core.process import log
 from stepwire.errors import DeadlineError, UnreachableError
 
 _TRIAL_EPISODES = 5000
-_TRIAL_TEMPERATURES = 0.02, 0.05  # as shares of the span of the rewards
 
 
 class RemoteSource(Source):
@@ -35,25 +31,30 @@ class RemoteSource(Source):
         super().__init__(name, endpoint)
         self.replicas = Replicas(endpoint)
 
-    def pose(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
+    def describe(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
         """A horizon becomes the environment's time limit."""
         service = self.replicas.first()
         options = (
             service.read_files(self.name, options) if self.endpoint.reads_files else {**options}
         )
-        problem = Problem.of(service.describe(self.name, options), goal)
+        problem = goal.problem(service.describe(self.name, options))
         if problem.horizon and problem.horizon != problem.description.time_limit:
             options["time_limit"] = problem.horizon
-            problem = Problem.of(service.describe(self.name, options), goal)
+            problem = goal.problem(service.describe(self.name, options))
         return options, problem
 
-    def plan_for(self, options: Options, problem: Problem, given: Settings) -> tuple[Settings, int]:
+    def adjust_settings(
+        self, options: Options, problem: Problem, given: Settings
+    ) -> tuple[Settings, int]:
         services = self.replicas.present()
         for service in services.values() if len(services) > 1 or given.random_starts else ():
             with suppress(UnreachableError, DeadlineError):
                 found = service.describe(self.name, _for_training(options, given))
                 check_same_spaces(problem.description, found)
         return given, max(len(services), 1)
+
+    def check_bounded(self, options: Options, problem: Problem) -> None:
+        refuse_unbounded(self.replicas.first(), self.name, options, problem)
 
     def openers(self, run: Run) -> dict[str, Opener]:
         services = self.replicas.present()
@@ -63,13 +64,13 @@ class RemoteSource(Source):
         self, run: Run, options: Options, episodes: int | None, seed: int | None, replica: str = ""
     ) -> dict[str, Any]:
         service = self._service(replica)
-        problem = Problem.of(service.describe(self.name, options), run.settings)
+        problem = run.settings.problem(service.describe(self.name, options))
         score: dict[str, Any] = {}
         if episodes != 0:
             budget = scoring.ScoringBudget.of(run, problem.description, episodes)
             if problem.description.device:
                 log.info("scoring on the device, for up to %d episodes", budget.episodes)
-                warm_up(run)
+                warm_up(run.problem, scoring.FirstEpisodes(run.policy, 1.0, 1, 0))
             seed = seeds.scoring(run.settings.seed if seed is None else seed)
             with service.open(
                 self.name, options, budget.copies, timeout=self.endpoint.timeout
@@ -81,28 +82,23 @@ class RemoteSource(Source):
         return score | compare(run.policy, optimum)
 
     def tune(self, run: Run, replica: str) -> None:
-        """Where different places look alike, a policy with no chance in it can be stuck for good
-        (Singh, Jaakkola and Jordan, 1994). A warmer one is kept only if it clearly scores better.
-        """
-        readings = has_readings(run.problem, run.settings.features) and run.policy.chances is None
-        left_open = run.settings.policy_temperature is None
-        if not (left_open and readings and is_cheap(run.description)):
+        """A variant is kept only if it clearly scores better."""
+        if not (is_cheap(run.description) and (variants := list(run.policy.variants()))):
             return
-        service, policy = self._service(replica), run.policy
+        service, first = self._service(replica), run.policy
         budget = scoring.ScoringBudget.of(run, run.description, _TRIAL_EPISODES)
 
-        def trial() -> Floats:
+        def trial(policy: Policy) -> Floats:
             with service.open(self.name, run.options, budget.copies) as session:
                 env = SessionEnv(session, run.problem, seeds.scoring(run.settings.seed + 1))
                 return scoring.play(policy, env, budget, run.description.reward_window)[0][0]
 
-        to_beat, best = max(interval(returns := trial()) or returns), 0.0
-        span = float(np.ptp(run.description.reward_levels or policy.weights))
-        for policy.temperature in (span * share for share in _TRIAL_TEMPERATURES):
-            if (found := trial().mean()) > to_beat:
-                to_beat, best = found, policy.temperature
-        policy.temperature = best
-        run.settings = run.settings.model_copy(update={"policy_temperature": best})
+        to_beat, usual = max(interval(returns := trial(first)) or returns), run.settings
+        for changes in variants:
+            settings = usual.model_copy(update=changes)
+            policy = type(first)(run.problem, settings, first.arrays)
+            if (found := trial(policy).mean()) > to_beat:
+                to_beat, run.settings, run.policy = found, settings, policy
 
     def close(self) -> None:
         self.replicas.close()
@@ -110,14 +106,14 @@ class RemoteSource(Source):
     def _service(self, replica: str) -> Service:
         return self.replicas.present().get(replica) or self.replicas.first()
 
-    def _open(self, run: Run, service: Service, share: Share, stack: ExitStack) -> SessionEnv:
+    def _open(self, run: Run, service: Service, spec: SessionSpec, stack: ExitStack) -> SessionEnv:
         options = _for_training(run.options, run.settings)
-        opened = service.open(self.name, options, share.copies, timeout=self.endpoint.timeout)
+        opened = service.open(self.name, options, spec.copies, timeout=self.endpoint.timeout)
         session: SessionLike = stack.enter_context(opened)
         check_same_spaces(run.description, session.description)
         if session.description.device and run.settings.record:
             session = stack.enter_context(closing(Recorder(session, run.path)))
-        return SessionEnv(session, run.problem, share.seed, share.number)
+        return SessionEnv(session, run.problem, spec.seed, spec.number)
 
 
 def _saw_no_reward(run: Run) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from agent_service.config.settings import Settings, read_files
 from agent_service.runs import checkpoints
-from agent_service.sources.base import open_source
+from agent_service.sources.registry import open_source
 from agent_service.training import launch
 from stepwire.client.replicas import Endpoint
 from stepwire.core.options import parse_value
@@ -19,6 +19,7 @@ from stepwire.errors import InvalidInputError, LimitError, StepwireError, Unreac
 MAX_TRIALS = 10_000
 OPTION = "set."
 """Marks a varied key as the environment's, not the learner's."""
+HYPER = "hyper."
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,17 @@ def variants(
     found = []
     for values in product(*variations.values()):
         choices = dict(zip(variations, values, strict=True))
-        ours = {key: x for key, x in choices.items() if not key.startswith(OPTION)}
-        theirs = {key.removeprefix(OPTION): x for key, x in choices.items() if key not in ours}
-        found.append(Variant(choices, {**options, **theirs}, {**settings, **ours}))
+        ours = {key: x for key, x in choices.items() if not key.startswith((OPTION, HYPER))}
+        if hyper := _marked(choices, HYPER):
+            ours["hyper"] = {**settings.get("hyper", {}), **hyper}
+        found.append(
+            Variant(choices, {**options, **_marked(choices, OPTION)}, {**settings, **ours})
+        )
     return found
+
+
+def _marked(choices: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    return {key.removeprefix(prefix): x for key, x in choices.items() if key.startswith(prefix)}
 
 
 def run_trial(env: str, request: launch.TrainingRequest, endpoint: Endpoint) -> dict[str, bytes]:

@@ -3,7 +3,8 @@
 import time
 from contextlib import suppress
 
-from agent_service.linear.divergence import DivergedError
+from agent_service.core.learner import DivergedError
+from agent_service.core.policy import Policy
 from agent_service.runs import checkpoints
 from agent_service.runs.run import Run
 from agent_service.runs.storage import StorageError
@@ -23,9 +24,10 @@ class Checkpointer:
             cost = time.monotonic() - start
             self._due = time.monotonic() + max(1, min(50 * cost, 3), 3 * cost)
 
-    def save(self, instead: checkpoints.Arrays | None = None) -> None:
-        run, arrays = self._run, self._trainer.snapshot()
-        checkpoints.write(run.path, instead or arrays)
+    def save(self, instead: Policy | None = None) -> None:
+        """A policy that is saved `instead` of the learner's state cannot be resumed."""
+        run, arrays = self._run, self._trainer.checkpoint()
+        checkpoints.write(run.path, instead.arrays if instead else arrays)
         points = points_of(arrays)
         run.steps, run.episodes = points[-1][:2] if points else (0, 0)
         run.seconds = float(arrays["books"][0])
@@ -37,7 +39,7 @@ class Checkpointer:
         run = self._run
         run.status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
         run.error = str(error)
-        last_good = self._trainer.guard.last_good if isinstance(error, DivergedError) else None
+        last_good = error.last_good if isinstance(error, DivergedError) else None
         kept = "the last good weights are" if last_good else "what was learned is"
         try:
             self.save(last_good)

@@ -9,24 +9,24 @@ from google.protobuf.message import DecodeError
 
 from agent_service import loop
 from agent_service.config import defaults
+from agent_service.config.registry import module_of
 from agent_service.config.settings import Settings, check_scoring
-from agent_service.core.problem import Problem, check_same_spaces
+from agent_service.core.learner import Learner
+from agent_service.core.problem import check_same_spaces
 from agent_service.core.session_env import SessionEnv
-from agent_service.core.step import RECORDED
-from agent_service.evaluation.exact.comparison import refuse_unbounded
+from agent_service.core.step import RECORDED, States, Step
+from agent_service.linear.policy import kind_of
 from agent_service.runs import checkpoints
 from agent_service.runs.run import Run, new_folder
 from agent_service.runs.storage import reading
 from agent_service.sources import recording
 from agent_service.sources.base import Source
-from agent_service.sources.remote import RemoteSource
 from agent_service.training import interrupts
 from agent_service.training.checkpointer import Checkpointer
 from agent_service.training.rollout_workers import RolloutWorkers
 from agent_service.training.trainer import Callback, Trainer
-from agent_service.training.warm_up import warm_up
+from stepwire.core.arrays import Batch
 from stepwire.core.files import File
-from stepwire.core.unserved import LIVE
 from stepwire.errors import InvalidInputError, NotReadyError
 
 _FEATURE_SETTINGS = "features", "bins", "tilings", "action_levels", "widest_bound"
@@ -55,59 +55,61 @@ def prepare(
 ) -> Run:
     """Check everything that can be checked, and only then make the run's folder.
 
-    Without `solving`, `check_bounded` is left to whoever carries the run out.
+    Without `solving`, `source.check_bounded` is left to whoever carries the run out.
     """
     check_scoring(request.episodes)
     given = (
         _inherit(request.settings, request.start_from) if request.start_from else request.settings
     )
-    options, problem = source.pose(request.options, given)
+    options, problem = source.describe(request.options, given)
     for earlier in filter(None, [request.start_from, *request.recorded]):
         check_same_spaces(earlier.description, problem.description)
-    given, replicas = source.plan_for(options, problem, given)
+    given, replicas = source.adjust_settings(options, problem, given)
     if solving:
-        check_bounded(source, options, problem)
-    plan = defaults.complete(given, problem, replicas, warm=request.start_from is not None)
-    trainer = Trainer(problem, plan, request.files)
+        source.check_bounded(options, problem)
+    settings = defaults.complete(given, problem, replicas, warm=request.start_from is not None)
+    trainer = Trainer(problem, settings, request.files)
+    if (source.is_logged or request.recorded) and not trainer.learner.off_policy:
+        raise InvalidInputError(f"{settings.algorithm} cannot learn from actions that others chose")
     if request.start_from:
-        _warm_start(trainer, request.start_from)
+        trainer.learner.warm_start(request.start_from.policy)
     for earlier in request.recorded:
-        _play_back(trainer, earlier)
-    endpoint = source.endpoint.chosen()
+        _play_back(trainer.learner, earlier)
     with new_folder(out, source.name, parent) as path:
-        run = Run(path, source.name, options, plan, problem.description, endpoint, request.files)
-        run.scoring_episodes = request.episodes
-        if request.start_from or request.recorded or source.name == LIVE:
-            checkpoints.write(path, trainer.snapshot())
+        run = Run(
+            path, source.name, options, settings, problem.description,
+            policy_kind=kind_of(trainer.learner.policy_class),
+            endpoint=source.endpoint.chosen(),
+            files=request.files,
+            scoring_episodes=request.episodes,
+            trust=[module_of(settings.algorithm)],
+        )  # fmt: skip
+        if request.start_from or request.recorded or source.is_endless:
+            checkpoints.write(path, trainer.checkpoint())
         run.create()
     return run
 
 
-def check_bounded(source: Source, options: Mapping[str, Any], problem: Problem) -> None:
-    """Refuse a total reward that the environment's model shows to have no finite optimum."""
-    if isinstance(source, RemoteSource):
-        refuse_unbounded(source.replicas.first(), source.name, options, problem)
-
-
 def carry_out(run: Run, source: Source, callbacks: Sequence[Callback] = ()) -> None:
     """Learn until the budget is spent, and score the policy. However that ends, save it."""
+    run.check_trust()
     trainer = Trainer(run.problem, run.settings, run.files, callbacks)
     if checkpoints.exist(run.path):
         with checkpoints.opened(run.path) as arrays:
             if "books" not in arrays:
                 raise NotReadyError(f"{run.path} holds only a policy; start a new run --from it")
-            trainer.restore(arrays)
+            trainer.load_checkpoint(arrays)
     if run.description.device:
-        warm_up(run)
+        quiet = run.settings.model_copy(update={"trace": False})
+        recording.warm_up(run.problem, Trainer(run.problem, quiet, run.files))
     run.status, run.error, run.score, run.steps = "running", "", {}, trainer.curve.steps
     run.save_record()
     checkpointer = Checkpointer(run, trainer)
     try:
         with interrupts.deferred(trainer.stop):
-            replica = RolloutWorkers(trainer, lambda: source.openers(run)).work(
-                checkpointer.save_if_due
-            )
-        trainer.guard.finish()
+            workers = RolloutWorkers(trainer, lambda: source.openers(run))
+            replica = workers.run(checkpointer.save_if_due)
+        trainer.learner.finish()
         checkpointer.save()
     except BaseException as error:
         checkpointer.save_after(error)
@@ -134,22 +136,24 @@ def _inherit(given: Settings, earlier: Run) -> Settings:
     return Settings.parse({name: theirs[name] for name in kept} | asked, "setting")
 
 
-def _warm_start(trainer: Trainer, earlier: Run) -> None:
-    if earlier.policy.weights.shape != trainer.learner.values.weights.shape:
-        raise InvalidInputError(
-            f"{earlier.path} has other weights than this run needs: use its horizon and its kind "
-            "of algorithm"
-        )
-    trainer.learner.warm_start(earlier.policy)
-
-
-def _play_back(trainer: Trainer, earlier: Run) -> None:
-    """Recorded steps go to the learner alone: they are not this run's, so its books omit them."""
+def _play_back(learner: Learner, earlier: Run) -> None:
+    """Recorded steps go to the learner alone, and do not count as steps of this run."""
     with reading(earlier.path / recording.FOLDER, also=DecodeError):
         playback = recording.Playback(earlier.description, recording.read(earlier.path))
     if playback.is_spent():
         raise InvalidInputError(f"{earlier.path} has no recordings; only a device's steps are kept")
-    loop.run(
-        [SessionEnv(playback, trainer.problem, 0, RECORDED)], trainer.learner, playback.is_spent
-    )
-    trainer.forget(RECORDED)
+    env = SessionEnv(playback, learner.problem, 0, RECORDED)
+    loop.run([env], _LearnerAlone(learner), playback.is_spent)
+    learner.end_session(RECORDED)
+
+
+@dataclass
+class _LearnerAlone:
+    learner: Learner
+
+    def select(self, states: States) -> Batch:
+        return self.learner.explore(states)
+
+    def update(self, step: Step[Batch]) -> None:
+        self.learner.observe(step)
+        self.learner.update()

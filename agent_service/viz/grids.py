@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent_service.core.action_values import ActionValues
-from agent_service.core.step import States
-from agent_service.linear.policy import Policy
+from agent_service.core.policy import Policy, PolicyTable
 from stepwire.core.arrays import Array, Floats
 
 MOVES = {"up": "↑", "down": "↓", "left": "←", "right": "→"}
@@ -19,16 +17,16 @@ class Map(NamedTuple):
 
     cells: Array
     values: Floats
-    """NaN for a wall, and where an episode ends."""
+    """NaN for a wall, and where an episode ends. All 0 for a policy that has no values."""
     moves: Array
     """The best action's name, or ""."""
 
 
-def every_state(policy: Policy) -> ActionValues:
-    """The action values of a Discrete space's states, at the start of any horizon."""
-    problem, leaf = policy.problem, policy.problem.observations.leaves[0]
-    observations = [np.arange(int(leaf.counts), dtype=leaf.dtype)]
-    return policy.action_values(States(problem.with_steps_left(observations)))
+def first_step_table(policy: Policy) -> PolicyTable:
+    """The policy in each state of a Discrete space, at the start of any horizon."""
+    table, horizon = policy.table(), policy.problem.horizon or 1
+    assert table
+    return PolicyTable._make(x if x is None else x[horizon - 1 :: horizon] for x in table)
 
 
 def map_of(policy: Policy) -> Map | None:
@@ -39,10 +37,10 @@ def map_of(policy: Policy) -> Map | None:
     rows = np.array([row.ljust(width, "#") for row in description.grid])
     cells = rows.view("U1").reshape(-1, width)
     values, moves = np.full(cells.shape, np.nan), np.full(cells.shape, "", object)
-    found = every_state(policy)
-    values[cells != "#"] = found.best().array()
-    if description.action_names and policy.chances is None:
-        moves[cells != "#"] = np.array(description.action_names, object)[found.greedy()]
+    table = first_step_table(policy)
+    values[cells != "#"] = 0 if table.values is None else table.values
+    if description.action_names and table.actions is not None:
+        moves[cells != "#"] = np.array(description.action_names, object)[table.actions]
     final = np.isin(cells, list(FINAL_CELLS))
     values[final], moves[final] = np.nan, ""
     return Map(cells, values, moves)

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from agent_service.config.settings import ResolvedSettings
+from agent_service.core.policy import Policy, PolicyTable
 from agent_service.core.problem import Problem
 from agent_service.evaluation.exact.solution import Solution
-from agent_service.linear.features import Table
-from agent_service.linear.policy import Policy
 from agent_service.runs.run import Run
-from agent_service.viz.grids import FINAL_CELLS, every_state
-from agent_service.viz.score_report import MEASURES, score_lines
+from agent_service.runs.score_report import MEASURES, score_lines
+from agent_service.runs.trust import UntrustedError
+from agent_service.viz.grids import FINAL_CELLS, first_step_table
 from stepwire.core.arrays import Floats, Integers
 from stepwire.core.description import Description
 from stepwire.core.terminal import printable
@@ -34,14 +35,13 @@ def describe_settings(settings: ResolvedSettings) -> str:
     goal = (
         f"discount {settings.gamma:g}" if settings.objective == "discounted" else settings.objective
     )
-    return (
-        f"{settings.algorithm} on {settings.features} features, {goal}: "
-        f"{quantity(settings.steps)} steps with {copies}"
-    )
+    features = f" on {settings.features} features" if settings.features else ""
+    return f"{settings.algorithm}{features}, {goal}: {quantity(settings.steps)} steps with {copies}"
 
 
 def run_lines(run: Run) -> Iterator[str]:
-    yield from policy_lines(run.policy)
+    with suppress(UntrustedError):  # an agent's own learner is not imported by its clients
+        yield from policy_lines(run.policy)
     yield (
         f"trained  {run.steps:,} steps and {run.episodes:,} episodes in {run.seconds:.2f} s: "
         f"{quantity(run.steps_per_second)} steps a second"
@@ -56,17 +56,14 @@ def policy_lines(policy: Policy) -> Iterator[str]:
     """A grid's arrows or, after prediction, its values. Other named states are listed."""
     description, grid = policy.problem.description, policy.problem.description.grid
     if grid and max(len(grid), len(grid[0])) <= _WIDEST_GRID:
-        values = every_state(policy)
-        if policy.chances is None:
-            yield from (*_arrows(description, values.greedy()), "")
-        else:
-            yield from (*_numbers(grid, values.best().array()), "")
+        if (table := first_step_table(policy)).actions is not None:
+            yield from (*_arrows(description, table.actions), "")
+        elif table.values is not None:
+            yield from (*_numbers(grid, table.values), "")
     elif description.state_names and not grid:
-        values, shown = every_state(policy), np.ones(len(description.state_names), bool)
-        if description.has_masks and isinstance(policy.features, Table):  # those it acted in
-            shown = policy.features.ever_allowed.reshape(len(shown), -1).sum(axis=1) > 0
-        choices = (values.greedy(), values.full()) if policy.chances is None else None
-        yield from _list(policy.problem, np.flatnonzero(shown), values.best().array(), choices)
+        values = (table := first_step_table(policy)).values
+        shown = np.ones(len(description.state_names), bool) if values is None else ~np.isnan(values)
+        yield from _list(policy.problem, np.flatnonzero(shown), table)
 
 
 def solution_lines(solution: Solution) -> Iterator[str]:
@@ -77,8 +74,8 @@ def solution_lines(solution: Solution) -> Iterator[str]:
         if len(grid[0]) <= _WIDEST_NUMBERS:
             yield from (*_numbers(grid, solution.values), "")
         yield from (*_arrows(description, actions), "")
-    choices = actions, solution.action_values
-    yield from _list(problem, np.flatnonzero(actions >= 0), solution.values, choices)
+    table = PolicyTable(actions, solution.values, solution.action_values)
+    yield from _list(problem, np.flatnonzero(actions >= 0), table)
     if description.state_names and not grid:
         final = [description.state_names[state] for state in solution.final_states]
         more = f", and {len(final) - _LONGEST_LIST:,} more" if final[_LONGEST_LIST:] else ""
@@ -87,18 +84,19 @@ def solution_lines(solution: Solution) -> Iterator[str]:
     yield f"{whose} {MEASURES[problem.objective]} from the start: {solution.start_value:.6g}"
 
 
-def _list(
-    problem: Problem, states: Integers, values: Floats, choices: tuple[Integers, Floats] | None
-) -> Iterator[str]:
-    """A line for each state: its V and, given `choices`, its action and each action's Q."""
+def _list(problem: Problem, states: Integers, table: PolicyTable) -> Iterator[str]:
+    """A line for each state: its V, its action and each action's Q, as far as those are known."""
     if len(states) > _LONGEST_LIST:
         yield f"{len(states):,} states are too many to list: `export` and `solve --out` write CSV"
         return
     names, actions = problem.state_names(), problem.action_names()
-    columns = [["state", *(names[s] for s in states)], ["V", *map(_number, values[states])]]
-    if choices:
-        columns.append(["action", *(actions[action] for action in choices[0][states])])
-        for name, q in zip(actions, choices[1][states].T, strict=True):
+    columns = [["state", *(names[s] for s in states)]]
+    if table.values is not None:
+        columns.append(["V", *map(_number, table.values[states])])
+    if table.actions is not None:
+        columns.append(["action", *(actions[action] for action in table.actions[states])])
+    if table.action_values is not None:
+        for name, q in zip(actions, table.action_values[states].T, strict=True):
             columns.append([f"Q({name})", *(_number(x) if x > -np.inf else "." for x in q)])
     texts = [[printable(str(cell)) for cell in column] for column in columns]
     widths = [max(map(len, column)) for column in texts]

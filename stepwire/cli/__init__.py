@@ -31,7 +31,7 @@ COMMANDS = {
     ),
     "check": ("stepwire.cli.check:check", "Test a server against the contract."),
     "operate": ("stepwire.cli.operate:operate", "Stop, override or release a real device."),
-    "list": ("stepwire.cli.listing:list_environments", "List environments, or describe one."),
+    "list": ("agent_service.cli.listing:list_environments", "List environments, or describe one."),
 }
 
 

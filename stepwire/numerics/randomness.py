@@ -18,14 +18,14 @@ Bits = NDArray[np.uint32]
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 
 
-def new_rng(seed: int | np.random.SeedSequence | None) -> RngState:
-    """A stream that depends on `seed` alone; `None` takes entropy from the system."""
+def new_rng(seed: int | np.random.SeedSequence | np.random.Generator | None) -> RngState:
+    """A generator's state that depends on `seed` alone; `None` takes entropy from the system."""
     return np.random.default_rng(seed).integers(1 << 64, size=1, dtype=np.uint64)
 
 
-def branch(rng: RngState) -> RngState:
-    """Another stream, which depends on this one alone."""
-    return random_bits(rng, 2).view(np.uint64)
+def branch(rng: RngState, count: int) -> RngState:
+    """The states of `count` more generators, which depend on this one alone."""
+    return random_bits(rng, 2 * count).view(np.uint64)
 
 
 @inlined

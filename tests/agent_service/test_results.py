@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 import agent_service
 from agent_service.runs.run import read_curve
-from agent_service.viz.score_report import score_lines
+from agent_service.runs.score_report import score_lines
 from stepwire.errors import EnvironmentFailedError, InvalidInputError, StepwireError
 from tests import reference
 from tests.helpers import map_file, train, wins_on_the_plane, world

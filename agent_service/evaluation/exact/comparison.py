@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from agent_service.core.policy import Policy
 from agent_service.core.problem import Problem
-from agent_service.core.step import States
 from agent_service.evaluation.exact.budget import OverBudgetError, WorkBudget
 from agent_service.evaluation.exact.process import Process
 from agent_service.evaluation.exact.solution import Solution, UnboundedTotalError, gain, solve_model
-from agent_service.linear.policy import Policy
 from stepwire.client.service import Options, Service
 from stepwire.core.arrays import Floats
 from stepwire.errors import LimitError
@@ -22,6 +21,10 @@ _MOST_STATES = 300_000  # beyond this, even fetching the model is a wait that no
 _MOST_BACKUPS = 30_000_000
 _WORK = 2e9  # a few seconds
 _MATERIAL = 0.02  # the share by which a time limit must change a value to be obeyed
+
+
+class _UnknownProbabilitiesError(Exception):
+    """The policy acts by chance and does not say how, so it has no exact value."""
 
 
 def optimum_if_small(
@@ -58,7 +61,7 @@ def compare(policy: Policy, optimum: Solution | None) -> dict[str, Any]:
     problem, process = optimum.problem, replace(optimum.process, budget=WorkBudget(_WORK))
     try:
         value, best = _exact_value(policy, process), optimum.start_value
-    except OverBudgetError:
+    except (OverBudgetError, _UnknownProbabilitiesError):
         return {}
     limit, obeyed, within = problem.description.time_limit, problem.horizon, None
     if problem.horizon:
@@ -66,7 +69,7 @@ def compare(policy: Policy, optimum: Solution | None) -> dict[str, Any]:
     elif limit and not process.restarts:
         process = replace(process, budget=WorkBudget(_WORK / 5))
         with suppress(OverBudgetError):
-            within = _within_limit(process, problem, _chances(policy, process))
+            within = _within_limit(process, problem, _probs(policy, process))
             best_within = _within_limit(process, problem)
             close = partial(math.isclose, rel_tol=_MATERIAL, abs_tol=_MATERIAL * abs(best) + 1e-12)
             if not (close(value, within) and close(best, best_within)):
@@ -84,24 +87,24 @@ def compare(policy: Policy, optimum: Solution | None) -> dict[str, Any]:
 def _exact_value(policy: Policy, process: Process) -> float:
     problem = policy.problem
     if problem.objective == "average":
-        return gain(process, _chances(policy, process))
+        return gain(process, _probs(policy, process))
     if problem.horizon:
         values = np.zeros(len(process.states))
         for left in range(1, problem.horizon + 1):
             table = process.action_values(values, problem.discount)
-            values = process.expected(table, _chances(policy, process, left))
+            values = process.expected(table, _probs(policy, process, left))
     else:
-        values = process.values(_chances(policy, process), problem.discount)
+        values = process.values(_probs(policy, process), problem.discount)
     return process.at_start(values)
 
 
-def _within_limit(process: Process, problem: Problem, chances: Floats | None = None) -> float:
+def _within_limit(process: Process, problem: Problem, probs: Floats | None = None) -> float:
     """A policy's value over one time limit or, with none given, that of the best policy that
     knows the steps left.
     """
     limit, values = problem.description.time_limit, np.zeros(len(process.states))
-    if chances is not None:
-        process = process.following(chances)
+    if probs is not None:
+        process = process.following(probs)
     for _ in range(limit):
         values, before = process.action_values(values, problem.discount).max(axis=1), values
         if np.abs(values - before).max() <= 1e-13 * np.abs(values).max():
@@ -109,11 +112,13 @@ def _within_limit(process: Process, problem: Problem, chances: Floats | None = N
     return process.at_start(values) / (limit if problem.objective == "average" else 1)
 
 
-def _chances(policy: Policy, process: Process, steps_left: int | None = None) -> Floats:
+def _probs(policy: Policy, process: Process, steps_left: int | None = None) -> Floats:
     observations = [process.states.astype(policy.problem.observations.leaves[0].dtype)]
     masks = None if process.allowed.all() else process.allowed
-    states = States(policy.problem.with_steps_left(observations, steps_left), masks)
-    chances = policy.probabilities(states).full() * process.allowed
+    found = policy.probs(policy.problem.with_steps_left(observations, steps_left), masks)
+    if not found:
+        raise _UnknownProbabilitiesError
+    probs = found.full() * process.allowed
     # As in the environment, a forbidden action stands for the first allowed one.
-    chances[np.arange(len(chances)), process.allowed.argmax(axis=1)] += 1 - chances.sum(axis=1)
-    return np.where(chances > 1e-12, chances, 0)
+    probs[np.arange(len(probs)), process.allowed.argmax(axis=1)] += 1 - probs.sum(axis=1)
+    return np.where(probs > 1e-12, probs, 0)

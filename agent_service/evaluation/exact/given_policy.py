@@ -23,14 +23,14 @@ def evaluate_policy(model: Model, problem: Problem, file: File) -> Solution:
     names, horizon = Names(problem.state_names(), problem.action_names()), problem.horizon or 1
     check_bytes(32 * model.allowed.size * horizon, "the policy", "use a shorter horizon")
     timed = problem.horizon and re.search(r" with \d+ left", file.text())
-    chances = read_policy(file, problem.names(model.states * horizon) if timed else names)
-    chances = chances.reshape(model.states, -1, model.actions)[process.states].swapaxes(0, 1)
-    forbidden = (chances > 0) & ~process.allowed
-    chances[forbidden.any(axis=2)] = 0
-    chances = np.broadcast_to(chances, (horizon, *process.allowed.shape))
-    unknown = chances.sum(axis=2) == 0
+    probs = read_policy(file, problem.names(model.states * horizon) if timed else names)
+    probs = probs.reshape(model.states, -1, model.actions)[process.states].swapaxes(0, 1)
+    forbidden = (probs > 0) & ~process.allowed
+    probs[forbidden.any(axis=2)] = 0
+    probs = np.broadcast_to(probs, (horizon, *process.allowed.shape))
+    unknown = probs.sum(axis=2) == 0
 
-    if (reached := _first_gap(process, chances, unknown, problem)) is not None:
+    if (reached := _first_gap(process, probs, unknown, problem)) is not None:
         state, wrong = names.states[process.states[reached]], forbidden[:, reached].any(axis=0)
         for action in np.flatnonzero(wrong).tolist():
             raise file.error(f"state {state} does not allow action {names.actions[action]}")
@@ -39,25 +39,25 @@ def evaluate_policy(model: Model, problem: Problem, file: File) -> Solution:
     discount = FAR_SIGHTED if problem.objective == "average" else problem.discount
     if problem.horizon:
         values = np.zeros(len(process.states))
-        for each, gaps in zip(chances, unknown, strict=True):
+        for each, gaps in zip(probs, unknown, strict=True):
             table = process.action_values(values, discount)
             values = np.where(gaps, np.nan, process.expected(table, each))
     else:
-        values = process.values(chances[0], discount)
-        tails, heads = process.following(chances[0]).moves.nonzero()
+        values = process.values(probs[0], discount)
+        tails, heads = process.following(probs[0]).moves.nonzero()
         values[spread(unknown[0], heads, tails) >= 0] = np.nan
         table = process.action_values(values, discount)
-    actions = np.where(unknown, -1, chances.argmax(axis=2)).T
+    actions = np.where(unknown, -1, probs.argmax(axis=2)).T
     actions = actions if problem.horizon else actions[:, 0]
-    return Solution.of(model, problem, process, values, table, actions, chances[-1])
+    return Solution.of(model, problem, process, values, table, actions, probs[-1])
 
 
-def _first_gap(process: Process, chances: Floats, unknown: Flags, problem: Problem) -> int | None:
+def _first_gap(process: Process, probs: Floats, unknown: Flags, problem: Problem) -> int | None:
     """A state that the policy comes to from the start, and in which it cannot act."""
     here = process.starts > 0
     if not problem.horizon:
-        here = spread(here, *process.following(chances[0]).moves.nonzero()) >= 0
-    for each, gaps in zip(chances[::-1], unknown[::-1], strict=True):
+        here = spread(here, *process.following(probs[0]).moves.nonzero()) >= 0
+    for each, gaps in zip(probs[::-1], unknown[::-1], strict=True):
         if (here & gaps).any():
             return int((here & gaps).argmax())
         here = (here[:, None] * each).ravel() @ process.moves > 0

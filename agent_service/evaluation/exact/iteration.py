@@ -90,7 +90,7 @@ def _resting_pairs(process: Process) -> Flags:
 
 @kernel
 def _sweep(
-    bounds: Integers, successors: Integers, chances: Floats, rewards: Floats,
+    bounds: Integers, successors: Integers, probs: Floats, rewards: Floats,
     order: Integers, floor: float, values: Floats, actions: Integers,
 ) -> bool:  # fmt: skip
     """Back up each state in place, and say whether any value rose."""
@@ -100,7 +100,7 @@ def _sweep(
         for pair in range(state * choices, (state + 1) * choices):
             value = rewards[pair]
             for k in range(np.uint64(bounds[pair]), np.uint64(bounds[pair + 1])):
-                value += chances[k] * values[np.uint64(successors[k])]
+                value += probs[k] * values[np.uint64(successors[k])]
             if value > values[state] + margin:
                 values[state], actions[state], rose = value, pair - state * choices, True
     return rose

@@ -41,15 +41,15 @@ class Process:
         budget.spend(100 * len(model.pairs))
         states = np.flatnonzero(model.reachable)
         pairs = (states[:, None] * model.actions + np.arange(model.actions)).ravel()
-        size, chances = model.states * model.actions, model.probabilities
-        entries = chances * ~model.terminal, model.successors.astype(np.int32), model.bounds
+        size, probs = model.states * model.actions, model.probabilities
+        entries = probs * ~model.terminal, model.successors.astype(np.int32), model.bounds
         moves = sparse.csr_array(entries, shape=(size, model.states))
         if len(states) < model.states:
             moves = moves[pairs][:, states]
         moves.eliminate_zeros()
         moves.sum_duplicates()
-        ends = np.bincount(model.pairs, chances * model.terminal, size)[pairs]
-        rewards = np.bincount(model.pairs, chances * model.rewards, size)[pairs]
+        ends = np.bincount(model.pairs, probs * model.terminal, size)[pairs]
+        rewards = np.bincount(model.pairs, probs * model.rewards, size)[pairs]
         starts = model.starts[states]
         if restarts := endless and bool(ends.any()):
             budget.spend(100 * int(np.count_nonzero(ends) * np.count_nonzero(starts)))
@@ -64,29 +64,29 @@ class Process:
         return np.where(self.allowed, backed_up.reshape(self.allowed.shape), -np.inf)
 
     def certain(self, actions: Integers) -> Floats:
-        """A table of actions, as one of chances."""
+        """A table of actions, as one of probabilities."""
         return (actions[:, None] == np.arange(self.allowed.shape[1])).astype(float)
 
-    def expected(self, table: Floats, chances: Floats) -> Floats:
-        """The value of each state, given those of its actions and their chances."""
-        return (chances * np.where(chances > 0, table, 0)).sum(axis=1)
+    def expected(self, table: Floats, probs: Floats) -> Floats:
+        """The value of each state, given those of its actions and their probabilities."""
+        return (probs * np.where(probs > 0, table, 0)).sum(axis=1)
 
     def at_start(self, values: Floats) -> float:
         starts = self.starts > 0  # another state's value may be infinite
         return float(self.starts[starts] @ values[starts])
 
-    def following(self, chances: Floats) -> Self:
+    def following(self, probs: Floats) -> Self:
         """The process in which each state has one action: to follow this policy."""
-        pairs = np.flatnonzero(chances)
-        entries = chances.ravel()[pairs], (pairs // chances.shape[1], pairs)
-        choose = sparse.csr_array(entries, shape=(len(chances), chances.size))
+        pairs = np.flatnonzero(probs)
+        entries = probs.ravel()[pairs], (pairs // probs.shape[1], pairs)
+        choose = sparse.csr_array(entries, shape=(len(probs), probs.size))
         moves, ends, rewards = (choose @ each for each in (self.moves, self.ends, self.rewards))
-        allowed = np.ones((len(chances), 1), bool)
+        allowed = np.ones((len(probs), 1), bool)
         return replace(self, allowed=allowed, moves=moves, ends=ends, rewards=rewards)
 
-    def values(self, chances: Floats, discount: float, guess: Floats | None = None) -> Floats:
+    def values(self, probs: Floats, discount: float, guess: Floats | None = None) -> Floats:
         """The value of each state under a policy. With no discount, it can be infinite."""
-        followed = self.following(chances)
+        followed = self.following(probs)
         chain, rewards = followed.moves, followed.rewards
         if discount < 1:
             return solve_bellman(discount * chain, rewards, self.budget, guess)

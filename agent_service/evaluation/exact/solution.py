@@ -48,7 +48,7 @@ class Solution:
         cls, model: Model, problem: Problem, process: Process,
         values: Floats, table: Floats, actions: Integers, given: Floats | None = None,
     ) -> Self:  # fmt: skip
-        """Number the process's states as the model does. `given` is a given policy's chances."""
+        """Number the process's states as the model does. `given` is a given policy."""
         start_value = process.at_start(values)
         if problem.objective == "average":
             values, table = values - start_value, table - start_value
@@ -73,9 +73,9 @@ def solve_model(model: Model, problem: Problem, budget: WorkBudget | None = None
     return Solution.of(model, problem, process, *found)
 
 
-def gain(process: Process, chances: Floats) -> float:
+def gain(process: Process, probs: Floats) -> float:
     """A policy's reward a step, in the long run."""
-    return (1 - ALMOST_ONE) * process.at_start(process.values(chances, ALMOST_ONE))
+    return (1 - ALMOST_ONE) * process.at_start(process.values(probs, ALMOST_ONE))
 
 
 def _iterate(process: Process, problem: Problem) -> tuple[Floats, Floats, Integers]:

@@ -11,14 +11,16 @@ from stepwire.core.spaces import Layout
 __all__ = ["Features", "Linear", "Table", "Tiles", "make_features"]
 
 
-def make_features(observations: Layout, actions: int, settings: Settings) -> Features:
+def make_features(
+    observations: Layout, actions: int, settings: Settings, replays: bool = False
+) -> Features:
+    """`replays` says that the learner can win back its weights if tiles are cut again."""
     inputs = Inputs(observations, settings.widest_bound)
     match settings.features:
         case "linear":
             return Linear(inputs)
         case "tiles":
-            trust_bounds = settings.algorithm != "replay"
-            return Tiles(inputs, actions, settings.tilings, settings.seed, trust_bounds)
+            return Tiles(inputs, actions, settings.tilings, settings.seed, not replays)
         case "bins":
             return Table(inputs, actions, [int(count) for count in settings.bins.split(",")])
         case _:

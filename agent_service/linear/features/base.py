@@ -14,38 +14,50 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from agent_service.core.learner import copy_into
+from agent_service.core.policy import Arrays
 from agent_service.core.step import States
 from stepwire.core.arrays import Array, Batch
 from stepwire.numerics.compiled import inlined
 
 
 class Features(ABC):
+    """Turns observations into f(s), the features that action values are linear in."""
+
     size: int
     """How many features there are."""
-    energy = 1.0
-    """The usual squared length of a state's features. Default step sizes are divided by it."""
-    boldness = 1.0
-    """The largest default step size, as a share of the whole error."""
+    squared_norm = 1.0
+    """The usual |f(s)|^2. Default step sizes are divided by it."""
+    step_share = 1.0
+    """The most that a default step moves a value, as a share of its error."""
     version = 0
     """Goes up whenever the features change their meaning."""
 
     @abstractmethod
     def encode(self, observations: Batch) -> Array: ...
 
+    @property
+    def largest_step(self) -> float:
+        return self.step_share / self.squared_norm
+
     def of(self, states: States) -> Array:
-        if states.encoded is None or states.encoded[0] != self.version:
-            states.encoded = self.version, self.encode(states.observations)
-        return states.encoded[1]
+        """The states, encoded once however often they are asked for."""
+        version, encoded = states.cache.get("features", (None, None))
+        if version != self.version:
+            encoded = self.encode(states.observations)
+            states.cache["features"] = self.version, encoded
+        return encoded
 
     def observe(self, states: States, may_change: bool) -> None:  # noqa: B027
         """Learn what these states show about the space."""
 
     def arrays(self) -> dict[str, Array]:
-        """What must be saved with the weights. Loading writes into these same arrays."""
+        """What must be saved with the weights."""
         return {}
 
-    def loaded(self) -> None:  # noqa: B027
-        """Take in newly loaded arrays. Raises ValueError if they are unsafe to use."""
+    def load(self, arrays: Arrays) -> None:
+        """Take back what `arrays` gave. Raises ValueError if that is unsafe to use."""
+        copy_into(self.arrays(), arrays)
 
 
 @inlined

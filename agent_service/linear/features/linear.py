@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from agent_service.core.inputs import Inputs, infinite_observation
+from agent_service.core.policy import Arrays
 from agent_service.core.step import States
 from agent_service.linear.features.base import Features
 from agent_service.linear.features.outliers import Fences
@@ -27,30 +28,31 @@ class Linear(Features):
             raise LimitError(f"{inputs.space} has over {MAX_FEATURES:,} linear features")
         self._widths = widths.astype(np.int64)
         self.size = 1 + int(widths.sum())
-        self._energy, self._fences = np.ones(1), Fences(inputs)
+        self._stored_norm, self._fences = np.ones(1), Fences(inputs)
 
     def encode(self, observations: Batch) -> Array:
         numbers = self._inputs.numbers(observations)
         encoded = np.zeros((len(numbers), self.size), np.result_type(numbers, np.float32))
-        _spread(numbers, self._widths, self._fences.limits, encoded)
+        _one_hot(numbers, self._widths, self._fences.limits, encoded)
         return encoded
 
     def observe(self, states: States, may_change: bool) -> None:
         self._fences.add(self._inputs.numbers(states.observations))
-        energy = _mean_energy(self.of(states))
-        if not math.isfinite(energy):
+        norm = _mean_squared_norm(self.of(states))
+        if not math.isfinite(norm):
             raise infinite_observation()
-        self.energy = self._energy[0] = max(energy, 0.999 * self.energy)
+        self.squared_norm = self._stored_norm[0] = max(norm, 0.999 * self.squared_norm)
 
     def arrays(self) -> dict[str, Array]:
-        return {"energy": self._energy}
+        return {"energy": self._stored_norm}
 
-    def loaded(self) -> None:
-        self.energy = max(1.0, float(self._energy[0]))
+    def load(self, arrays: Arrays) -> None:
+        super().load(arrays)
+        self.squared_norm = max(1.0, float(self._stored_norm[0]))
 
 
 @kernel
-def _spread(numbers: Array, widths: Integers, fences: Floats, encoded: Array) -> None:
+def _one_hot(numbers: Array, widths: Integers, fences: Floats, encoded: Array) -> None:
     for i in range(len(numbers)):
         encoded[i, 0], at = 1, np.uint64(1)
         for d in range(len(widths)):
@@ -62,7 +64,7 @@ def _spread(numbers: Array, widths: Integers, fences: Floats, encoded: Array) ->
 
 
 @kernel
-def _mean_energy(encoded: Array) -> float:
+def _mean_squared_norm(encoded: Array) -> float:
     totals = np.zeros(encoded.shape[1])
     for i in range(len(encoded)):
         for k in range(len(totals)):

@@ -7,6 +7,7 @@ import numpy as np
 
 from agent_service.core.inputs import Inputs
 from agent_service.core.memory import check_fits
+from agent_service.core.policy import Arrays
 from agent_service.core.step import States
 from agent_service.linear.features.base import Features
 from stepwire.core.arrays import Array, Batch, Flags, Floats, Integers
@@ -66,7 +67,8 @@ class Table(Features):
     def arrays(self) -> dict[str, Array]:
         return {"ever_allowed": self.ever_allowed}
 
-    def loaded(self) -> None:
+    def load(self, arrays: Arrays) -> None:
+        super().load(arrays)
         self.has_masks = bool(self.ever_allowed.any())
 
     def _check_bounds(self, numbers: Array) -> None:

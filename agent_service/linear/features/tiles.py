@@ -8,6 +8,7 @@ import numpy as np
 
 from agent_service.core.inputs import Inputs, infinite_observation
 from agent_service.core.memory import check_fits
+from agent_service.core.policy import Arrays
 from agent_service.core.step import States
 from agent_service.linear.features.base import Features
 from agent_service.linear.features.outliers import Fences
@@ -30,7 +31,7 @@ class Tiles(Features):
     from stored experience, a number that has sensible bounds takes those as its range.
     """
 
-    boldness = 0.2  # bolder steps are noisy, and max Q(s', .) turns noise into ever higher values
+    step_share = 0.2  # larger steps are noisy, and max Q(s', .) turns noise into ever higher values
 
     def __init__(
         self, inputs: Inputs, actions: int, tilings: int, seed: int, trust_bounds: bool
@@ -74,7 +75,8 @@ class Tiles(Features):
         names = "picks", "across", "shifts", "seen", "range"
         return {name: getattr(self, f"_{name}") for name in names}
 
-    def loaded(self) -> None:
+    def load(self, arrays: Arrays) -> None:
+        super().load(arrays)
         if self._picks.max() >= self._inputs.size:
             raise ValueError("a tiling reads a number that the observation does not have")
         self._cut()

@@ -1,4 +1,4 @@
-"""The JSON that the page reads, and the orders that it gives."""
+"""The JSON that the page reads, and the requests that it makes."""
 
 import io
 import math
@@ -12,17 +12,15 @@ from fastapi import APIRouter, Body, Query, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import Base64Bytes, BaseModel
 
-from agent_service.algorithms import ALGORITHMS
+from agent_service.config.registry import ALGORITHMS, find_algorithm
 from agent_service.server.manager import Manager
 from agent_service.server.packing import packed
+from agent_service.sources.registry import LOCAL, local_listing, options_of, source_class
 from agent_service.viz import animation
 from agent_service.viz.grids import MOVES, map_of
-from stepwire.cli.listing import options_of
 from stepwire.cli.operate import CONTROLS, device_state
-from stepwire.core import unserved
 from stepwire.core.files import File
 from stepwire.core.options import parse_value
-from stepwire.core.unserved import LIVE, UNSERVED
 from stepwire.errors import NotReadyError, StepwireError
 
 _WIDEST_MAP = 160  # cells along a side; a larger map is sampled
@@ -73,7 +71,7 @@ def routes(manager: Manager) -> APIRouter:
             "options": {k: getattr(value, "name", value) for k, value in run.options.items()},
             "grid": bool(description.grid),
             "film": "rgb_array" in description.render_modes and not description.exclusive,
-            "live": run.environment == LIVE,
+            "live": source_class(run.environment).is_endless,
         }
 
     @router.post("/runs/{name}/stop")
@@ -104,7 +102,7 @@ def routes(manager: Manager) -> APIRouter:
     @router.get("/runs/{name}/episode.gif")
     def get_film(name: str, seed: Annotated[int, Query(ge=0, lt=2**31)] = 0) -> Response:
         run, gif = store.open_with_policy(name), io.BytesIO()
-        if run.environment in UNSERVED:
+        if source_class(run.environment).is_logged:
             raise NotReadyError(f"{run.environment} draws no pictures")
         with one_film_at_a_time:
             animation.save_film(
@@ -114,13 +112,15 @@ def routes(manager: Manager) -> APIRouter:
 
     @router.get("/environments")
     def list_environments() -> Any:
-        listed = [{"name": each.name, "summary": each.summary} for each in directory.listings()]
-        listed.append({"name": LIVE, "summary": unserved.summary_of(LIVE)})
-        return {"environments": listed, "algorithms": [name for name in ALGORITHMS if name != "td"]}
+        local = [local_listing(name) for name in LOCAL if not source_class(name).reads_local_files]
+        listed = [{"name": it.name, "summary": it.summary} for it in directory.listings() + local]
+        # The form cannot send a policy file, so it leaves out the algorithms that take one.
+        names = [x for x in ALGORITHMS if "policy" not in find_algorithm(x).optional_settings]
+        return {"environments": listed, "algorithms": [*names, *store.algorithms]}
 
     @router.get("/environments/{name:path}")
     def get_options(name: str) -> Any:
-        return unserved.options_of(name) if name == LIVE else options_of(directory.listing(name))
+        return options_of(local_listing(name) if name in LOCAL else directory.listing(name))
 
     @router.get("/devices")
     def list_devices() -> Any:
@@ -141,8 +141,8 @@ def routes(manager: Manager) -> APIRouter:
     ) -> Any:
         services = directory.replicas_at(at)
         with ThreadPoolExecutor(len(services) or 1) as pool:  # no stop waits for another device's
-            orders = [pool.submit(each.operate, name, CONTROLS[order]) for each in services]
-        return [device_state(each.result()) for each in orders]
+            calls = [pool.submit(each.operate, name, CONTROLS[order]) for each in services]
+        return [device_state(each.result()) for each in calls]
 
     return router
 

@@ -61,12 +61,12 @@ class DecisionLog:
         self,
         observations: Array,
         actions: Array,
-        chances: Floats,
+        probs: Floats,
         baseline: Flags,
         masks: Flags | None,
     ) -> int:
         """Gives the first id. Ids follow the clock, so not even a power cut reuses one."""
-        columns = observations, actions, chances, baseline, masks
+        columns = observations, actions, probs, baseline, masks
         blobs = [None if column is None else column.tobytes() for column in columns]
         with self._writing("NORMAL") as database:
             newest = "SELECT first + rows, place + rows FROM decisions ORDER BY first DESC LIMIT 1"
@@ -141,7 +141,7 @@ class DecisionLog:
             self._database.close()
 
     def _decode(self, rows: list[tuple[Any, ...]], skip: int) -> Entries:
-        _, firsts, counts, times, observations, actions, chances, baseline, masks, amounts = zip(
+        _, firsts, counts, times, observations, actions, probs, baseline, masks, amounts = zip(
             *rows, strict=True
         )
         total, width = sum(counts), int(self._actions.counts)
@@ -158,7 +158,7 @@ class DecisionLog:
         self._actions.check(taken, bounded=True)
         rewards = np.nan_to_num(column(filled(amounts, bytes(8)), float))
         allowed = column(filled(masks, b"\1" * width), bool, width) if any(masks) else None
-        decisions = Decisions([seen], taken, rewards, column(chances, float), allowed)
+        decisions = Decisions([seen], taken, rewards, column(probs, float), allowed)
         ids = np.arange(total) + np.repeat(np.array(firsts) - np.cumsum(counts) + counts, counts)
         made = np.repeat(times, counts)
         return Entries(decisions, ids[skip:], made[skip:], column(baseline, bool))

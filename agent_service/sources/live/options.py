@@ -7,7 +7,6 @@ from pydantic import Field, model_validator
 from stepwire.core.validation import Fields
 
 SUMMARY = "Learn from your own traffic, through an agent service's Act and Reward."
-LEAST_EXPLORING = 0.05
 
 
 class Options(Fields):
@@ -21,7 +20,7 @@ class Options(Fields):
     """Seconds to wait for a reward. A decision that has none by then earned 0."""
     clicks: bool = True
     """Every reward is 0 or 1. Set it to false for any numbers."""
-    explore: Annotated[float, Field(ge=LEAST_EXPLORING, le=1)] = 0.1
+    explore: Annotated[float, Field(ge=0.05, le=1)] = 0.1
     """The share of all decisions that are made at random."""
     baseline: Annotated[float, Field(ge=0, le=0.95)] = 0.0
     """The share of traffic that is held on the baseline, for comparison."""

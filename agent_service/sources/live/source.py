@@ -1,4 +1,4 @@
-"""`live`: an agent's ledger of decisions in place of an environment."""
+"""`live`: an agent's log of its decisions in place of an environment."""
 
 import time
 from collections.abc import Iterator
@@ -14,9 +14,11 @@ from gymnasium import spaces
 from agent_service.config.settings import Goal, Settings
 from agent_service.core.problem import Problem
 from agent_service.evaluation.intervals import interval_of
+from agent_service.runs.export import Writers
 from agent_service.runs.run import Run
-from agent_service.sources.base import Source
+from agent_service.sources.base import Opener, SessionSpec, Source
 from agent_service.sources.live import options as live
+from agent_service.sources.live.actor import LiveActor
 from agent_service.sources.live.decision_log import DecisionLog, Entries
 from agent_service.sources.offline.logged_env import (
     Decisions,
@@ -24,7 +26,6 @@ from agent_service.sources.offline.logged_env import (
     describe_decisions,
     for_logged_steps,
 )
-from agent_service.training.rollout_workers import Opener, Share
 from stepwire.client.service import Options
 from stepwire.core.spaces import Space
 from stepwire.errors import InvalidInputError
@@ -40,27 +41,30 @@ def open_decision_log(run: Run) -> DecisionLog:
 
 
 class LiveSource(Source):
-    def pose(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
+    is_logged = is_endless = True
+    actor_class = LiveActor
+
+    def describe(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
         given = live.Options.parse(options, "live option")
         seen: Space = spaces.Box(-np.inf, np.inf, (given.features or 1,))
         if given.states:
             seen = spaces.Discrete(given.states)
         description = describe_decisions(seen, given.actions, clicks=given.clicks)
-        if (problem := Problem.of(description, goal)).objective != "discounted":
+        if (problem := goal.problem(description)).objective != "discounted":
             raise InvalidInputError("each live decision stands alone, so leave out the objective")
         return dict(options), problem
 
-    def plan_for(self, options: Options, problem: Problem, given: Settings) -> tuple[Settings, int]:
+    def adjust_settings(
+        self, options: Options, problem: Problem, given: Settings
+    ) -> tuple[Settings, int]:
         return for_logged_steps(given, problem, _ENDLESS), 1
 
     def openers(self, run: Run) -> dict[str, Opener]:
-        def follow(share: Share, stack: ExitStack) -> LoggedEnv:
+        def follow(spec: SessionSpec, stack: ExitStack) -> LoggedEnv:
             decision_log = stack.enter_context(closing(open_decision_log(run)))
-            return LoggedEnv(
-                partial(next, _as_they_settle(decision_log, share.steps)), share.copies
-            )
+            return LoggedEnv(partial(next, _as_they_settle(decision_log, spec.steps)), spec.copies)
 
-        return {"the ledger": follow}
+        return {"the decision log": follow}
 
     def score(
         self, run: Run, options: Options, episodes: int | None, seed: int | None, replica: str = ""
@@ -75,8 +79,12 @@ class LiveSource(Source):
             learner["mean_discounted_return"] = learner["mean_return"]
         return learner | ({"baseline": baseline} if baseline else {})
 
+    @classmethod
+    def own_files(cls, run: Run) -> Writers:
+        return {"decisions.csv": partial(_write_decisions, run)}
 
-def export_decisions(run: Run, path: Path) -> None:
+
+def _write_decisions(run: Run, path: Path) -> None:
     """The settled decisions, as a CSV file that `ads-log` reads."""
     with path.open("wb") as file:
         for entries in _settled(run):

@@ -11,7 +11,7 @@ from agent_service.core.problem import Problem
 from agent_service.core.step import States
 from stepwire.core.arrays import Array, Batch, Flags, Floats, Integers
 from stepwire.core.description import Description
-from stepwire.core.outcome import INTERRUPTED, TERMINATED, Endings
+from stepwire.core.outcome import INTERRUPTED, TERMINATED, Endings, Overrides
 from stepwire.core.spaces import Space
 from stepwire.numerics.lookup import Lookup
 
@@ -49,20 +49,23 @@ class LoggedEnv:
         if self._waiting is None or not len(self._waiting.actions):
             self._waiting = self._more()
         if self._waiting is None or not len(self._waiting.actions):
-            return States([], halted=True)
+            return States([], needs_reset=True)
         self._real = min(len(self._everyone), len(self._waiting.actions))
         # A short batch is filled out with repeats, which are reported as interrupted.
         self._now = self._waiting.rows(self._everyone % self._real)
         self._waiting = self._waiting.rows(slice(self._real, None))
         return States(self._now.observations, self._now.masks)
 
-    def send(self, actions: Integers) -> None:
+    def send(self, actions: Batch) -> None:
         pass
 
     def get(self) -> States:
         reasons = np.where(self._everyone < self._real, np.uint8(TERMINATED), np.uint8(INTERRUPTED))
-        endings, applied = Endings(self._everyone, reasons), (self._everyone, self._now.actions)
-        return States(self._now.observations, self._now.masks, 0, endings, applied, halted=True)
+        endings, ran = (
+            Endings(self._everyone, reasons),
+            Overrides(self._everyone, [self._now.actions]),
+        )
+        return States(self._now.observations, self._now.masks, 0, endings, ran, needs_reset=True)
 
     def rget(self) -> Lookup:
         return Lookup(self._now.rewards)

@@ -9,20 +9,16 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from agent_service.algorithms import find_algorithm
-from agent_service.algorithms.bayesian import Bayesian
 from agent_service.config.settings import Goal, Settings
 from agent_service.core.exploration import evenly
 from agent_service.core.problem import Problem
-from agent_service.core.step import States
 from agent_service.evaluation.off_policy import Tally
 from agent_service.runs.run import Run
-from agent_service.sources.base import Source
+from agent_service.sources.base import Opener, SessionSpec, Source
 from agent_service.sources.offline.encoding import Encoding
 from agent_service.sources.offline.logged_env import Decisions, LoggedEnv, for_logged_steps
 from agent_service.sources.offline.options import Options as LogOptions
 from agent_service.sources.offline.table import LogTable
-from agent_service.training.rollout_workers import Opener, Share
 from stepwire.client.service import Options
 from stepwire.errors import InvalidInputError
 
@@ -31,7 +27,9 @@ _MOST_VALUES = 1 << 22  # action values worked out at a time
 
 
 class LogSource(Source):
-    def pose(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
+    is_logged = reads_local_files = True
+
+    def describe(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
         if self.endpoint.at or self.endpoint.image or self.endpoint.await_device:
             raise InvalidInputError("ads-log is read here, and needs no service")
         given = LogOptions.parse(options, "ads-log option")
@@ -41,16 +39,18 @@ class LogSource(Source):
             encoding = Encoding.of(LogTable(given.log), given.features, given.holdout)
         path = Path(given.log).expanduser().resolve()
         known = {"log": str(path), "encoding": encoding.model_dump()}
-        return {**options, **known}, Problem.of(encoding.description(), goal)
+        return {**options, **known}, goal.problem(encoding.description())
 
-    def plan_for(self, options: Options, problem: Problem, given: Settings) -> tuple[Settings, int]:
+    def adjust_settings(
+        self, options: Options, problem: Problem, given: Settings
+    ) -> tuple[Settings, int]:
         if not (rows := options["encoding"]["training_rows"]):
             raise InvalidInputError("no rows are left to learn from: lower holdout")
         return for_logged_steps(given, problem, rows), 1
 
     def openers(self, run: Run) -> dict[str, Opener]:
-        def open_log(share: Share, _: ExitStack) -> LoggedEnv:
-            return LoggedEnv(partial(next, _round_and_round(run, share.steps)), share.copies)
+        def open_log(spec: SessionSpec, _: ExitStack) -> LoggedEnv:
+            return LoggedEnv(partial(next, _cycle(run, spec.steps)), spec.copies)
 
         return {"the log": open_log}
 
@@ -58,7 +58,7 @@ class LogSource(Source):
         self, run: Run, options: Options, episodes: int | None, seed: int | None, replica: str = ""
     ) -> dict[str, Any]:
         tallies = {"learned": Tally(), "uniform": Tally()}
-        at_once = _MOST_VALUES // run.problem.actions.count
+        at_once = _MOST_VALUES // run.problem.action_grid.count
         for batch in _decisions(options, held_out=True) if episodes != 0 else ():
             for first in range(0, len(batch.actions), at_once):
                 _tally(run, batch.rows(slice(first, first + at_once)), **tallies)
@@ -93,7 +93,7 @@ def _decisions(options: Options, *, held_out: bool) -> Iterator[Decisions]:
     return encoding.decisions(LogTable(given.log), given.holdout, held_out=held_out)
 
 
-def _round_and_round(run: Run, steps: int) -> Iterator[Decisions]:
+def _cycle(run: Run, steps: int) -> Iterator[Decisions]:
     """The rows from where the run left off, and from the top again if its budget is longer."""
     skip = steps % run.options["encoding"]["training_rows"]
     while True:
@@ -107,16 +107,15 @@ def _round_and_round(run: Run, steps: int) -> Iterator[Decisions]:
 
 def _tally(run: Run, batch: Decisions, learned: Tally, uniform: Tally) -> None:
     """The reward model is the run's own values, which never saw these rows."""
-    states = States(batch.observations, batch.masks)
-    taken = np.arange(len(batch.actions)), batch.actions
-    predicted = run.policy.action_values(states).full()
-    allowed = np.isfinite(predicted)
+    policy, states = run.policy, (batch.observations, batch.masks)
+    if not (probs := policy.probs(*states)):
+        raise InvalidInputError("an estimate needs a policy that gives each action's probability")
+    taken, q = (np.arange(len(batch.actions)), batch.actions), policy.action_values(*states)
+    predicted = q.full() if q else np.zeros(probs.full().shape)
+    allowed = np.isfinite(predicted) & (True if batch.masks is None else batch.masks)
     predicted = np.where(allowed, predicted, 0)
     if run.description.reward_levels:
-        built_in = ":" not in run.settings.algorithm
-        odds = built_in and issubclass(find_algorithm(run.settings.algorithm), Bayesian)
-        predicted = expit(predicted) if odds else predicted.clip(0, 1)
-    chances = run.policy.probabilities(states).full()
-    for tally, each in (learned, chances), (uniform, evenly(allowed)):
+        predicted = expit(predicted) if policy.log_odds else predicted.clip(0, 1)
+    for tally, each in (learned, probs.full()), (uniform, evenly(allowed)):
         expected = np.einsum("ij,ij->i", each, predicted)
         tally.add(batch.rewards, each[taken] / batch.propensities, predicted[taken], expected)

@@ -2,15 +2,18 @@
 
 import math
 from collections import defaultdict, deque
+from dataclasses import replace
 
 import numpy as np
 
 from agent_service.core.step import Step
 from agent_service.loop import Agent
+from stepwire.core.arrays import Batch
 from stepwire.numerics.lookup import Lookup
 
 
-def patient(agent: Agent, window: int) -> Agent:
+def awaiting_rewards(agent: Agent, window: int) -> Agent:
+    """The same agent, which hears of a step only once `window` more decisions have been made."""
     return DelayedRewards(agent, window) if window else agent
 
 
@@ -22,11 +25,11 @@ class DelayedRewards:
     def __init__(self, agent: Agent, window: int) -> None:
         self._agent, self._window = agent, window
         self.select = agent.select
-        self._held = defaultdict[int, deque[Step]](deque)
+        self._held = defaultdict[int, deque[Step[Batch]]](deque)
         self._rewards: dict[int, np.ndarray] = {}
         """By session: a ring of the held steps' rewards, as [sequence % its length, copy]."""
 
-    def update(self, step: Step) -> None:
+    def update(self, step: Step[Batch]) -> None:
         session, now = step.states.session, step.following.sequence
         wait = math.ceil(self._window / step.copies)
         if session not in self._rewards:
@@ -41,8 +44,8 @@ class DelayedRewards:
             np.add.at(ring, places, late.rewards[kept])
         self._release(held, ring, now - wait)
 
-    def _release(self, held: deque[Step], ring: np.ndarray, latest: int) -> None:
+    def _release(self, held: deque[Step[Batch]], ring: np.ndarray, latest: int) -> None:
         while held and held[0].following.sequence <= latest:
             step = held.popleft()
-            step.earned = Lookup(ring[step.following.sequence % len(ring)].copy())
-            self._agent.update(step)
+            earned = Lookup(ring[step.following.sequence % len(ring)].copy())
+            self._agent.update(replace(step, earned=earned))

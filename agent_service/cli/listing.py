@@ -7,21 +7,19 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from agent_service.sources.registry import LOCAL, local_listing, options_of
 from stepwire.cli.flags import AtFlag, JsonFlag, SetFlag
 from stepwire.client.service import Options, Service
-from stepwire.core import unserved
 from stepwire.core.options import parse_options
-from stepwire.v1 import environment_pb2 as pb
-from stepwire.wire.values import decode_value
 
 
 def list_environments(
     env: str = "", /, *, options: SetFlag = (), at: AtFlag = None, as_json: JsonFlag = False
 ) -> None:
     """List the environments that a service offers, or describe one with its options."""
-    if env in unserved.UNSERVED:
-        summary, listed = unserved.summary_of(env), unserved.options_of(env)
-        facts: dict[str, Any] = {"name": env, "summary": summary, "options": listed}
+    if env in LOCAL:
+        it = local_listing(env)
+        facts: dict[str, Any] = {"name": env, "summary": it.summary, "options": options_of(it)}
     else:
         with Service.connect(at, in_process=not at) as service:
             facts = _describe(service, env, parse_options(options)) if env else _list(service, at)
@@ -40,7 +38,7 @@ def _list(service: Service, at: str | None) -> dict[str, Any]:
     """With no address, the learner's own are listed too, ahead of the many games and gym ids."""
     rows = [(each.name, each.summary, each.built_in) for each in service.listings()]
     if not at:
-        rows += [(name, unserved.summary_of(name), True) for name in unserved.UNSERVED]
+        rows += [(name, local_listing(name).summary, True) for name in LOCAL]
         rows.sort(key=lambda row: ":" in row[0])
     keys = "name", "summary", "built_in"
     return {"environments": [dict(zip(keys, row, strict=True)) for row in rows]}
@@ -59,18 +57,6 @@ def _describe(service: Service, name: str, options: Options) -> dict[str, Any]:
         "most_copies": description.widest_batch,
         "options": options_of(listing),
     }
-
-
-def options_of(listing: pb.Listing) -> list[dict[str, Any]]:
-    return [
-        {
-            "name": it.name,
-            "default": decode_value(it.default_value),
-            "help": it.help,
-            "is_file": it.is_file,
-        }
-        for it in listing.options
-    ]
 
 
 def _print_table(rows: Iterable[Iterable[Any]]) -> None:
