@@ -1,4 +1,4 @@
-"""A private service: it prints its address, then serves until its standard input closes."""
+"""A service for one client, its parent. It prints its address, and serves until stdin closes."""
 
 import os
 import sys

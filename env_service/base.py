@@ -1,8 +1,8 @@
-"""What the service needs from an environment. Nothing here knows about the wire."""
+"""The interfaces that every environment implements. Nothing here imports gRPC."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from pydantic import Field
@@ -11,7 +11,6 @@ from stepwire.core.arrays import Array, Batch, Integers
 from stepwire.core.description import Description
 from stepwire.core.masks import RESET_MASK, reset_mask
 from stepwire.core.outcome import Info, Outcome
-from stepwire.core.validation import Fields
 from stepwire.errors import NotReadyError
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ Probability = Annotated[float, Field(ge=0, le=1)]
 
 
 class BatchedEnv(ABC):
-    """The copies of a world that one session steps. Calls come one at a time."""
+    """The copies of an environment that one session steps together. Calls come one at a time."""
 
     sequence = 0
     """The number of the request that is being run. A late reward names its step by this."""
@@ -43,7 +42,7 @@ class BatchedEnv(ABC):
         """
 
     def render(self) -> Array | str:
-        """The first copy, in the mode that it was opened with."""
+        """A frame of the first copy, in the render mode that the batch was opened with."""
         raise NotImplementedError
 
     def render_final(self) -> Array | str:
@@ -57,8 +56,8 @@ class BatchedEnv(ABC):
         """Release whatever the copies hold."""
 
 
-class RestartingCopies(BatchedEnv):
-    """Copies that restart one by one: when a reset marks them, or when their episodes end."""
+class AutoresetBatch(BatchedEnv):
+    """A batch whose copies restart singly: when `reset_mask` marks them, or an episode ends."""
 
     def __init__(self, count: int, render_mode: str = "") -> None:
         self.count, self.render_mode = count, render_mode
@@ -76,8 +75,8 @@ class RestartingCopies(BatchedEnv):
         self._started = True
         if marked[0]:
             self._final_frame = None
-        own = {key: value for key, value in options.items() if key != RESET_MASK}
-        return self.restart(np.flatnonzero(marked).astype(np.uint32), seed, own)
+        others = {key: value for key, value in options.items() if key != RESET_MASK}
+        return self.restart(np.flatnonzero(marked).astype(np.uint32), seed, others)
 
     def keep_final_frame(self, ended: Sequence[int] | Integers) -> None:
         """Each step calls this with the copies that it ended, before it restarts them."""
@@ -89,13 +88,12 @@ class RestartingCopies(BatchedEnv):
 
 
 class EnvFactory(ABC):
-    """An environment with its options fixed. Sessions share it, so it does not change.
+    """An environment with its options fixed, which opens batches. Sessions share it unchanged.
 
-    A built-in world is made from an instance of its `Options`. The first line of its docstring is
-    its summary in `stepwire list`.
+    A built-in one takes a single argument, `options`, whose annotation is the model of its options.
+    The first line of its docstring is its summary in `stepwire list`.
     """
 
-    Options: ClassVar[type[Fields]]
     description: Description
     action_bounds: tuple[Array, Array] | None = None
     """For a device: the least and the greatest action that its guard lets run."""

@@ -170,13 +170,13 @@ class Busy(Nested):
 
     def __init__(self, fails=False):
         super().__init__(9)
-        self.fails = fails and "helper" in sys.argv[0]
+        self.fails = fails and "worker_process" in sys.argv[0]
 
     def step(self, action):
         until = time.thread_time() + 1e-3
         while time.thread_time() < until:
             pass
-        assert not self.fails, "a helper's copy failed"
+        assert not self.fails, "a worker's copy failed"
         *rest, info = super().step(action)
         return *rest, info | {"process": os.getpid()}
 

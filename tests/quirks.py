@@ -1,6 +1,8 @@
 """Environments that share state, or that show their masks in other ways."""
 
+import os
 import socket
+import sys
 import time
 
 import gymnasium
@@ -139,7 +141,7 @@ def masked(mask, source="info", actions=Discrete(3), after=0):  # noqa: B008
 
 
 class SlowAndMaskedLate(Corridor):
-    """It computes for long enough to be given to helpers, and has a mask only in cell 1."""
+    """It computes for long enough to be given to workers, and has a mask only in cell 1."""
 
     action_space = Discrete(3)
 
@@ -151,3 +153,14 @@ class SlowAndMaskedLate(Corridor):
 
     def info(self):
         return {"action_mask": np.int8([1, 1, 0])} if self.cell == 1 else {}
+
+
+class DiesInAWorker(SlowAndMaskedLate):
+    """In a worker process, it prints at each step, and action 0 ends the process."""
+
+    def step(self, action):
+        if "worker_process" in sys.argv[0]:
+            print("stepping", flush=True)
+            if action == 0:
+                os._exit(3)
+        return super().step(action)

@@ -1,1 +1,1 @@
-"""Other people's environments, as worlds."""
+"""Adapters for other libraries' environments."""

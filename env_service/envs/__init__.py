@@ -1,1 +1,1 @@
-"""The built-in worlds."""
+"""The built-in environments."""

@@ -1,1 +1,1 @@
-"""Sessions and the device guard, apart from how their messages travel."""
+"""Sessions and the device guard, independent of any transport."""

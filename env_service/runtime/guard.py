@@ -22,12 +22,14 @@ from stepwire.errors import LimitError, NotReadyError
 
 STOP_SECONDS = 2.0
 """A `stop()` that has not returned by then has failed."""
-MOST_STOP_CALLS = 4
-"""At once. Each one that hangs holds a thread."""
+MAX_STOP_CALLS = 4
+"""How many `stop()` calls may run at once. Each one that hangs holds a thread."""
 _WATCH_SECONDS, _POLL_SECONDS = 0.1, 0.001
 
 
 class State(Enum):
+    """What a device is doing."""
+
     IDLE = "idle"
     RUNNING = "running"
     INTERRUPTED = "interrupted"
@@ -36,6 +38,8 @@ class State(Enum):
 
 
 class Event(Enum):
+    """What can change a device's state."""
+
     RESET = "reset"
     END = "end"
     INTERRUPT = "interrupt"
@@ -71,18 +75,15 @@ TRANSITIONS = {
 class Clock:
     """Time and threads, which a test can simulate."""
 
-    def now(self) -> float:
-        return time.monotonic()
-
-    def sleep(self, seconds: float) -> None:
-        time.sleep(seconds)
+    now = staticmethod(time.monotonic)
+    sleep = staticmethod(time.sleep)
 
     def spawn(self, work: Callable[[], None]) -> None:
         threading.Thread(target=work, name="guard", daemon=True).start()
 
 
 @dataclass(frozen=True)
-class Client:
+class ClientLiveness:
     """How to tell that a session's client is alive while it waits for a command."""
 
     is_connected: Callable[[], bool]
@@ -90,9 +91,9 @@ class Client:
 
 
 class Guard:
-    """One for each device. It outlasts sessions, and so do an operator's orders."""
+    """One device's safety state machine and watchdog. It outlasts the device's sessions."""
 
-    _client: Client
+    _client: ClientLiveness
     _timeout: float
 
     def __init__(
@@ -100,7 +101,7 @@ class Guard:
     ) -> None:
         self.name, self.description, self.clock = name, description, clock
         self.latched = record.read()
-        """Whether an operator's stop stands. It does so through STOP_FAILED too."""
+        """Whether an operator's stop is in force, which it can also be in STOP_FAILED."""
         self.state = State.STOPPED if self.latched else State.IDLE
         self.override: Batch | None = None
         self.in_use = self._in_command = self._abandoned = self._shut_down = False
@@ -124,19 +125,19 @@ class Guard:
     # The operator
 
     def stop(self) -> str:
-        """Gives the cause of a failure, even one that a retry has since mended, or ""."""
+        """Latch a stop. Returns why it failed, even if a retry has since succeeded, or ""."""
         with self._lock:
             self.latched, self.override, failures = True, None, self._failures
             self._halt(Event.STOP, "the operator stopped it")
-        unkept = self._keep()
+        save_error = self._save_latch()
         self._await_stop()
-        return self._failure if self._failures > failures else self.failure or unkept
+        return self._failure if self._failures > failures else self.failure or save_error
 
     def release(self) -> None:
         with self._lock:
             self.latched, self.override = False, None
-            self._fire(Event.RELEASE)
-        self._keep()
+            self._transition(Event.RELEASE)
+        self._save_latch()
 
     def set_override(self, action: Batch) -> None:
         with self._lock:
@@ -151,7 +152,7 @@ class Guard:
             raise LimitError(f"{self.name} is in use: {self.failure or 'it has not closed yet'}")
 
     def shut_down(self) -> None:
-        """Start to stop the device, for good. This is no operator's stop, so it is not kept."""
+        """Start to stop the device, for good. This is no operator's stop, so it is not saved."""
         with self._lock:
             self._shut_down = True
             self.interrupt("its service is ending")
@@ -164,7 +165,7 @@ class Guard:
     # The session
 
     def open(
-        self, make: Callable[[], BatchedEnv], description: Description, client: Client
+        self, make: Callable[[], BatchedEnv], description: Description, client: ClientLiveness
     ) -> BatchedEnv:
         assert description.device
         with self._lock:
@@ -195,12 +196,12 @@ class Guard:
         with self._lock:
             now = self.clock.now()
             if is_reset and now <= expires_at and not (self._stopping or self._shut_down):
-                self._fire(Event.RESET)
+                self._transition(Event.RESET)
             self._in_command, self._deadline = self.state is State.RUNNING, now + self._timeout
             return self._in_command
 
     def end_command(self, *, ran: bool, ends_episode: bool) -> bool:
-        """Whether it was undisturbed. If not, and it ran, it may have undone a stop."""
+        """Whether no stop came during the command. If one did, the device is stopped again."""
         with self._lock:
             if not self._client.sends_heartbeats:
                 self.heartbeat()
@@ -213,7 +214,7 @@ class Guard:
         return undisturbed
 
     def heartbeat(self) -> None:
-        """Only a wait for a command is excused: between commands, the next one is due."""
+        """Extend the deadline, but only during a command: between commands, the next is due."""
         with self._lock:
             if self._in_command and self._client.is_connected():
                 self._deadline = self.clock.now() + self._timeout
@@ -229,7 +230,7 @@ class Guard:
     def _stopping(self) -> bool:
         return self._stops_done < self._stops_wanted or bool(self._stop_calls)
 
-    def _fire(self, event: Event) -> None:
+    def _transition(self, event: Event) -> None:
         self.state = TRANSITIONS[self.state].get(event, self.state)
 
     def _watch(self, device: BatchedEnv) -> None:
@@ -250,7 +251,7 @@ class Guard:
 
     def _halt(self, event: Event, cause: str) -> None:
         with self._lock:
-            self._fire(event)
+            self._transition(event)
             if self._device:
                 self._stops_wanted += 1
                 self._call_stop()
@@ -263,7 +264,7 @@ class Guard:
             return
         if calls:
             self._fail(f"stop() has not returned within {STOP_SECONDS:g} s")
-        if self._device and self._stops_done < self._stops_wanted and len(calls) < MOST_STOP_CALLS:
+        if self._device and self._stops_done < self._stops_wanted and len(calls) < MAX_STOP_CALLS:
             calls.append(now)
             self.clock.spawn(partial(self._run_stop, self._device, self._stops_wanted, now))
 
@@ -280,9 +281,9 @@ class Guard:
                 self._stops_done = max(self._stops_done, number)
             self._stop_calls.remove(began)
             if not self._stopping:
-                self._fire(Event.RECOVER)
+                self._transition(Event.RECOVER)
                 if self.latched:
-                    self._fire(Event.STOP)
+                    self._transition(Event.STOP)
             elif not error:  # after an error, the watchdog paces the retries
                 self._call_stop()
 
@@ -290,7 +291,7 @@ class Guard:
         if self.state is not State.STOP_FAILED:
             self._log(partial(log.error, exc_info=error), "%s may be moving: %s", self.name, cause)
         self._failure, self._failures = cause, self._failures + 1
-        self._fire(Event.FAIL)
+        self._transition(Event.FAIL)
 
     def _await_stop(self) -> None:
         while self._stopping and self.state is not State.STOP_FAILED:
@@ -308,10 +309,10 @@ class Guard:
         self.in_use = False
         return True
 
-    def _keep(self) -> str:
+    def _save_latch(self) -> str:
         with self._record_lock:
             return self._record.write(self.latched)
 
     def _log(self, write: Callable[..., None], *message: str) -> None:
-        """From another thread, since a log on a full pipe blocks."""
+        """Log from another thread, since a log on a full pipe blocks."""
         self.clock.spawn(partial(write, *message))

@@ -1,4 +1,4 @@
-"""A session's copy of a real device: its pace, its limits on actions, and its automatic reset."""
+"""A real device as a batch of one: its control period, action bounds and autoreset."""
 
 import math
 from collections.abc import Callable
@@ -7,28 +7,33 @@ from functools import partial
 import numpy as np
 
 from env_service.base import BatchedEnv, EnvFactory
-from env_service.runtime.guard import Client, Guard, State
+from env_service.runtime.guard import ClientLiveness, Guard, State
 from stepwire.core.arrays import Array, Batch, Flags
 from stepwire.core.outcome import ONLY_COPY, Info, Outcome, Overrides
 
 
 class GuardedEnv(BatchedEnv):
-    """It runs a command only when its guard allows, and otherwise reports an interruption."""
+    """A device that runs a command only if its guard allows, and else reports an interruption."""
 
     def __init__(
-        self, world: EnvFactory, guard: Guard, client: Client, with_info: bool, render_mode: str
+        self,
+        factory: EnvFactory,
+        guard: Guard,
+        client: ClientLiveness,
+        with_info: bool,
+        render_mode: str,
     ) -> None:
-        assert world.description.device
-        self._description, self._device = world.description, world.description.device
-        self._bounds, self._guard, self._renders = world.action_bounds, guard, bool(render_mode)
+        assert factory.description.device
+        self._description, self._device = factory.description, factory.description.device
+        self._bounds, self._guard, self._renders = factory.action_bounds, guard, bool(render_mode)
         self.expires_at = math.inf
-        """When the next command stops being fresh, by the guard's clock."""
+        """When the next command becomes too old to run, by the guard's clock."""
         self.masks: Flags | None = None
-        """Those of the last outcome."""
+        """The action masks of the last outcome."""
         self._next_tick = 0.0
         self._final_frame: Array | str | None = None
-        make = partial(world.open, 1, with_info, render_mode)
-        self._inner = guard.open(make, world.description, client)
+        make = partial(factory.open, 1, with_info, render_mode)
+        self._inner = guard.open(make, factory.description, client)
 
     def reset(self, seed: int | None, options: Info) -> Outcome:
         return self._command(partial(self._inner.reset, seed, options), is_reset=True)

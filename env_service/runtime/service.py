@@ -1,4 +1,4 @@
-"""The calls of environment.proto, apart from how their messages travel."""
+"""The calls of environment.proto, independent of any transport."""
 
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, get_args
 
-from env_service.adapters.gymnasium.factories import Factory
+from env_service.adapters.gymnasium.factories import EnvCreator
 from env_service.base import EnvFactory
 from env_service.registry import Registry
 from env_service.runtime.failures import environment_failure
@@ -16,7 +16,7 @@ from env_service.runtime.sessions import MAX_SESSIONS, Sessions
 from env_service.runtime.stop_record import StopRecord
 from stepwire.core.description import Description
 from stepwire.core.files import File
-from stepwire.errors import EnvironmentFailedError, NotReadyError, StepwireError
+from stepwire.errors import NotReadyError, StepwireError
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import read_batch
 from stepwire.wire.descriptions import encode_description
@@ -27,11 +27,11 @@ _SHUTDOWN_SECONDS = 3.0  # for every device's stop() to succeed
 
 
 class Service:
-    """Failures are raised as `StepwireError`. An operator's stop is kept under `addresses`."""
+    """Answers requests, or raises `StepwireError`. Operators' stops are saved by `addresses`."""
 
     def __init__(
         self,
-        custom: Mapping[str, Factory],
+        custom: Mapping[str, EnvCreator],
         max_sessions: int = MAX_SESSIONS,
         addresses: Sequence[str] = (),
     ) -> None:
@@ -40,7 +40,7 @@ class Service:
         self.steps, self.failures = Counter[str](), Counter[str]()
         self.guards: dict[str, Guard] = {}
         self.addresses, self._clock = addresses, Clock()
-        self._stopped_by: float | None = None
+        self._shutdown_deadline: float | None = None
 
     def call(self, kind: str, request: Any) -> Iterator[Any]:
         """The responses to a request of any kind but a session's."""
@@ -67,19 +67,20 @@ class Service:
         return response
 
     def describe(self, request: pb.DescribeEnvironmentRequest) -> pb.DescribeEnvironmentResponse:
-        description = encode_description(self._world(request.environment).description)
+        description = encode_description(self._factory(request.environment).description)
         return pb.DescribeEnvironmentResponse(description=description)
 
     def model(self, request: pb.GetModelRequest) -> Iterator[pb.GetModelResponse]:
         from stepwire.wire.models import encode_model  # SciPy is slow to import
 
-        return encode_model(self._world(request.environment).model())
+        return encode_model(self._factory(request.environment).model())
 
     def operate(self, request: pb.OperateRequest) -> pb.OperateResponse:
         name, failure = request.name, ""
         guard = self.guards.get(name)
-        if not (guard := guard or self._guard(name, self._world(pb.Choice(name=name)).description)):
-            raise NotReadyError(f"{name} is not a device, so it takes no orders")
+        guard = guard or self._guard(name, self._factory(pb.Choice(name=name)).description)
+        if not guard:
+            raise NotReadyError(f"{name} is not a device, so it cannot be operated")
         if request.control == pb.CONTROL_STOPPED:
             failure = guard.stop()
         elif request.control == pb.CONTROL_RELEASED:
@@ -101,33 +102,33 @@ class Service:
             guard.heartbeat()
         return pb.HeartbeatResponse()
 
-    def converse(
+    def serve_session(
         self, requests: Iterator[pb.SessionRequest], is_connected: Callable[[], bool] = lambda: True
     ) -> Generator[pb.SessionResponse]:
-        """Answer one stream's requests."""
+        """Answer the requests of one session stream."""
         first = next(requests, None)
         if first is None:
             return
         create = partial(self._create, first) if first.HasField("open") else None
         with self.sessions.attached(first.session_id, create, is_connected) as session:
             for request in chain([first], requests):
-                response = self._answer(session, request)
+                response = session.answer(request)
                 if session.closed:
                     break
                 yield response
             else:
                 return
-        yield response  # only now, so that a client who hears "closed" finds the place free
+        yield response  # only now, so that a client that is told "closed" can open another
 
     def stop_devices(self) -> None:
-        """Stop them all at once, for good, and wait a little for them to come to rest."""
+        """Stop every device at once, for good, and wait a little for them to come to rest."""
         self.sessions.capacity = 0
-        self._stopped_by = self._stopped_by or self._clock.now() + _SHUTDOWN_SECONDS
+        self._shutdown_deadline = self._shutdown_deadline or self._clock.now() + _SHUTDOWN_SECONDS
         guards = self.guards.copy().values()
         for guard in guards:
             guard.shut_down()
         for guard in guards:
-            guard.await_rest(self._stopped_by)
+            guard.await_rest(self._shutdown_deadline)
 
     def close(self) -> None:
         self.stop_devices()  # first, since closing a session waits for its step
@@ -146,24 +147,15 @@ class Service:
             self.guards.setdefault(name, Guard(name, description, record, self._clock))
         return self.guards[name]
 
-    def _answer(self, session: Session, request: pb.SessionRequest) -> pb.SessionResponse:
-        before = session.steps
-        try:
-            return session.answer(request)
-        except EnvironmentFailedError:
-            self.failures[session.name] += 1
-            raise
-        finally:
-            self.steps[session.name] += session.steps - before
-
     def _create(self, request: pb.SessionRequest) -> Session:
         if request.sequence != 1:
             raise NotReadyError(f"Open must have sequence 1, not {request.sequence}")
         choice = request.open.environment
-        world = self._world(choice)
-        return Session(world, request.open, self._guard(choice.name, world.description))
+        factory = self._factory(choice)
+        guard = self._guard(choice.name, factory.description)
+        return Session(factory, request.open, guard, self.steps, self.failures)
 
-    def _world(self, choice: pb.Choice) -> EnvFactory:
+    def _factory(self, choice: pb.Choice) -> EnvFactory:
         try:
             return self.registry.world(choice.name, decode_map(choice.options))
         except StepwireError:

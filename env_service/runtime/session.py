@@ -1,17 +1,19 @@
-"""One session: it checks each request, and runs it at most once."""
+"""One client's session with a batch of environments."""
 
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
 from env_service.base import BatchedEnv, EnvFactory
 from env_service.runtime.failures import environment_failure
-from env_service.runtime.guard import Client, Guard
+from env_service.runtime.guard import ClientLiveness, Guard
 from env_service.runtime.guarded_env import GuardedEnv
 from stepwire.core import limits
 from stepwire.core.arrays import Array
+from stepwire.core.description import Description
 from stepwire.core.forbidden import refuse_masked
 from stepwire.core.masks import reset_mask
 from stepwire.core.process import log
@@ -24,19 +26,29 @@ from stepwire.wire.values import decode_map
 
 
 class Session:
-    _copies: BatchedEnv
+    """Checks each request and runs it at most once: a repeat gets the last response again."""
 
-    def __init__(self, world: EnvFactory, request: pb.Open, guard: Guard | None) -> None:
-        self.name, self.description = request.environment.name, world.description
-        _check_copies(self.name, world, request.copies)
+    _env: BatchedEnv
+
+    def __init__(
+        self,
+        factory: EnvFactory,
+        request: pb.Open,
+        guard: Guard | None,
+        steps: Counter[str],
+        failures: Counter[str],
+    ) -> None:
+        self.name, self.description = request.environment.name, factory.description
+        _check_copies(self.name, self.description, request.copies)
         if not request.lease_seconds >= 0:
             raise InvalidInputError("lease_seconds must be 0 or more")
         if request.render_mode not in ("", *self.description.render_modes):
             modes = self.description.render_modes
             raise InvalidInputError(unknown("render mode", request.render_mode, modes))
         self.lease_seconds = min(request.lease_seconds, limits.LEASE_SECONDS)
-        self.closed, self.steps = False, 0
-        self._world, self._count, self.guard = world, request.copies, guard
+        self.lease: threading.Timer | None = None
+        self.closed, self._steps, self._failures = False, steps, failures
+        self._factory, self._count, self.guard = factory, request.copies, guard
         self.streams: list[Callable[[], bool]] = []
         """For each stream that is attached, whether it is still connected."""
         self._render_mode = request.render_mode
@@ -60,7 +72,7 @@ class Session:
             was_closed, self.closed = self.closed, True
             if self._last.sequence and not was_closed:
                 try:
-                    self._copies.close()
+                    self._env.close()
                 except Exception:
                     log.exception("%s failed while closing", self.name)
 
@@ -74,6 +86,7 @@ class Session:
             self.close()
             if command == "open" and isinstance(error, LimitError):
                 raise
+            self._failures[self.name] += 1
             raise environment_failure(self.name, f"running {command}", error) from error
         if self.description.device:
             response.clock = time.monotonic()
@@ -89,9 +102,9 @@ class Session:
             return partial(self._open, request.open, response)
         if command is None:
             raise InvalidInputError("the request has no command")
-        self._copies.sequence = request.sequence
-        if isinstance(self._copies, GuardedEnv):
-            self._copies.expires_at = request.expires_at or math.inf
+        self._env.sequence = request.sequence
+        if isinstance(self._env, GuardedEnv):
+            self._env.expires_at = request.expires_at or math.inf
         if command == "close":
             response.closed.SetInParent()
             return self.close
@@ -100,29 +113,29 @@ class Session:
             options = _reset_options(request.reset.options)
             reset_mask(options, self._count)  # a bad one is refused here
             self._started = True
-            return lambda: write_outcome(response.outcome, self._copies.reset(seed, options))
+            return lambda: write_outcome(response.outcome, self._env.reset(seed, options))
         if not self._started:
             raise NotReadyError(f"reset the environment before its first {command}")
         if command == "step":
             layout = self.description.actions
             actions = read_batch(request.step.actions, layout, self._count, bounded=True)
-            if isinstance(self._copies, GuardedEnv):
-                refuse_masked(self.description, self._copies.masks, actions)
-            self.steps += self._count
-            return lambda: write_outcome(response.outcome, self._copies.step(actions))
+            if isinstance(self._env, GuardedEnv):
+                refuse_masked(self.description, self._env.masks, actions)
+            self._steps[self.name] += self._count
+            return lambda: write_outcome(response.outcome, self._env.step(actions))
         if not self._render_mode:
             raise NotReadyError("the session was opened with no render mode")
-        render = self._copies.render_final if request.render.final else self._copies.render
+        render = self._env.render_final if request.render.final else self._env.render
         return lambda: _write_frame(response.frame, render())
 
     def _open(self, request: pb.Open, response: pb.SessionResponse) -> None:
         response.opened.CopyFrom(encode_description(self.description))
-        shown = request.with_info, request.render_mode
+        outputs = request.with_info, request.render_mode
         if self.guard:
-            client = Client(self._is_connected, request.sends_heartbeats)
-            self._copies = GuardedEnv(self._world, self.guard, client, *shown)
+            client = ClientLiveness(self._is_connected, request.sends_heartbeats)
+            self._env = GuardedEnv(self._factory, self.guard, client, *outputs)
         else:
-            self._copies = self._world.open(self._count, *shown)
+            self._env = self._factory.open(self._count, *outputs)
 
     def _is_connected(self) -> bool:
         return any(is_connected() for is_connected in self.streams.copy())
@@ -135,18 +148,18 @@ def _write_frame(message: pb.Frame, frame: Array | str) -> None:
         message.pixels.CopyFrom(encode_array(frame))
 
 
-def _check_copies(name: str, world: EnvFactory, copies: int) -> None:
-    most = world.description.widest_batch
+def _check_copies(name: str, description: Description, copies: int) -> None:
+    limit = description.widest_batch
     if copies < 1:
         raise InvalidInputError("a session needs at least one copy")
-    if copies > most:
-        raise LimitError(f"a session of {name} holds at most {most:,} copies, not {copies:,}")
-    if world.description.fixed_copies and copies != most:
-        raise InvalidInputError(f"a session of {name} holds exactly {most} copies, not {copies}")
+    if copies > limit:
+        raise LimitError(f"a session of {name} holds at most {limit:,} copies, not {copies:,}")
+    if description.fixed_copies and copies != limit:
+        raise InvalidInputError(f"a session of {name} holds exactly {limit} copies, not {copies}")
 
 
 def _reset_options(message: pb.Map) -> dict[str, object]:
-    """Text could name a path, so only numbers reach an environment's `reset`."""
+    """The options for an environment's `reset`: only numbers, since text could name a path."""
     for name, value in message.entries.items():
         if value.WhichOneof("kind") not in ("flag", "integer", "number", "array"):
             raise InvalidInputError(f"reset option {name!r} must be a number or an array")

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from env_service.runtime.session import Session
 from stepwire.errors import InvalidInputError, LimitError, NotFoundError
@@ -14,27 +13,21 @@ _CLOSE_SECONDS = 3.0
 _GONE = "the session is gone: its lease ran out, or the service restarted"
 
 
-@dataclass
-class _Slot:
-    session: Session
-    lease: threading.Timer | None = None
-
-
 class Sessions:
-    """A session lives while a stream is attached to it, and for its lease after that."""
+    """The open sessions, by id. Each lives while it has a stream, and for its lease after that."""
 
     def __init__(self, capacity: int = MAX_SESSIONS) -> None:
         self.capacity = capacity
-        self._slots: dict[str, _Slot] = {}
+        self._sessions: dict[str, Session] = {}
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        return len(self._slots)
+        return len(self._sessions)
 
     def get(self, key: str) -> Session:
-        if not (slot := self._slots.get(key)):
+        if not (session := self._sessions.get(key)):
             raise NotFoundError(_GONE)
-        return slot.session
+        return session
 
     @contextmanager
     def attached(
@@ -45,61 +38,60 @@ class Sessions:
             raise InvalidInputError("a stream's first request needs a session_id of 16 to 64 chars")
         fresh = create() if create else None
         with self._lock:
-            slot = self._slots.get(key) or self._admit(key, fresh)
-            slot.session.streams.append(is_connected)
-            if slot.lease:
-                slot.lease.cancel()
+            session = self._sessions.get(key) or self._admit(key, fresh)
+            session.streams.append(is_connected)
+            if session.lease:
+                session.lease.cancel()
         try:
-            yield slot.session
+            yield session
         finally:
-            self._detach(key, slot, is_connected)
+            self._detach(key, session, is_connected)
 
     def check_free(self, name: str) -> None:
         """Refuse if a session holds this environment exclusively."""
-        for slot in list(self._slots.values()):
-            if slot.session.name == name and slot.session.description.exclusive:
-                lease = f", whose lease of {slot.session.lease_seconds:g} s is running out"
+        for session in list(self._sessions.values()):
+            if session.name == name and session.description.exclusive:
+                lease = f", whose lease of {session.lease_seconds:g} s is running out"
                 raise LimitError(
-                    f"{name} is in use by another session{'' if slot.session.streams else lease}"
+                    f"{name} is in use by another session{'' if session.streams else lease}"
                 )
 
     def close(self) -> None:
-        """Close them side by side, and give up on any whose environment is stuck."""
+        """Close every session in parallel, and give up on any whose environment is stuck."""
         with self._lock:
-            slots, self._slots, self.capacity = self._slots, {}, 0
+            sessions, self._sessions, self.capacity = self._sessions, {}, 0
         threads = []
-        for slot in slots.values():
-            if slot.lease:
-                slot.lease.cancel()
-            threads.append(threading.Thread(target=slot.session.close, daemon=True))
+        for session in sessions.values():
+            if session.lease:
+                session.lease.cancel()
+            threads.append(threading.Thread(target=session.close, daemon=True))
             threads[-1].start()
         deadline = time.monotonic() + _CLOSE_SECONDS
         for thread in threads:
             thread.join(deadline - time.monotonic())
 
-    def _admit(self, key: str, session: Session | None) -> _Slot:
+    def _admit(self, key: str, session: Session | None) -> Session:
         if session is None:
             raise NotFoundError(_GONE)
-        if len(self._slots) >= self.capacity:
+        if len(self._sessions) >= self.capacity:
             raise LimitError(f"the service is full: it holds {self.capacity} sessions at most")
         if session.description.exclusive:
             self.check_free(session.name)
-        self._slots[key] = _Slot(session)
-        return self._slots[key]
+        return self._sessions.setdefault(key, session)
 
-    def _detach(self, key: str, slot: _Slot, is_connected: Callable[[], bool]) -> None:
+    def _detach(self, key: str, session: Session, is_connected: Callable[[], bool]) -> None:
         with self._lock:
-            slot.session.streams.remove(is_connected)
-            if slot.session.lease_seconds and not (slot.session.closed or slot.session.streams):
-                slot.lease = threading.Timer(slot.session.lease_seconds, self._expire, (key, slot))
-                slot.lease.daemon = True
-                slot.lease.start()
+            session.streams.remove(is_connected)
+            if session.lease_seconds and not (session.closed or session.streams):
+                session.lease = threading.Timer(session.lease_seconds, self._expire, (key, session))
+                session.lease.daemon = True
+                session.lease.start()
                 return
-        self._expire(key, slot)
+        self._expire(key, session)
 
-    def _expire(self, key: str, slot: _Slot) -> None:
-        if slot.session.closed or not slot.session.streams:
-            slot.session.close()  # first, so that an exclusive world is never open twice
+    def _expire(self, key: str, session: Session) -> None:
+        if session.closed or not session.streams:
+            session.close()  # first, so that an exclusive environment is never open twice
             with self._lock:
-                if self._slots.get(key) is slot:
-                    del self._slots[key]
+                if self._sessions.get(key) is session:
+                    del self._sessions[key]

@@ -1,4 +1,4 @@
-"""An operator's stop on disk, where it outlasts the service."""
+"""Saves an operator's stop to disk, so that it outlasts the service."""
 
 import hashlib
 import os
@@ -39,7 +39,7 @@ class StopRecord:
         return stopped
 
     def write(self, stopped: bool) -> str:
-        """Gives the cause if a restart could now lift a stop, and otherwise ""."""
+        """Save or clear the stop. Returns the cause if a restart could now lift it, or else ""."""
         try:
             for path, label in self._files.items():
                 if stopped:

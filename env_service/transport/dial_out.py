@@ -23,7 +23,7 @@ _REDIAL_SECONDS = 0.1
 
 
 class Dialer:
-    """It dials again for as long as it runs, so one device can serve one learner after another."""
+    """Connects a service out to a learner, and redials, so it can serve one after another."""
 
     def __init__(self, service: Service, address: str, security: Security | None = None) -> None:
         security, host = security or Security.from_environment(), split_address(address)[0]
@@ -38,7 +38,7 @@ class Dialer:
 
     def run(self) -> None:
         """Keep one stream waiting, until stopped or refused."""
-        stub, complaint = DialInServiceStub(self._channel.grpc), ""
+        stub, last_logged = DialInServiceStub(self._channel.grpc), ""
         while not self._stopped.is_set():
             answers = SimpleQueue[pb.OfferRequest | None]()
             call = stub.Offer(iter(answers.get, None), metadata=self._metadata)
@@ -49,8 +49,8 @@ class Dialer:
                 if isinstance(error, RefusedError):
                     answers.put(None)
                     raise error from None
-                if str(error) != complaint and not self._stopped.is_set():
-                    log.info("%s; dialling again", complaint := str(error))
+                if str(error) != last_logged and not self._stopped.is_set():
+                    log.info("%s; dialling again", last_logged := str(error))
             if first is None:
                 answers.put(None)
                 self._stopped.wait(_REDIAL_SECONDS)
@@ -83,5 +83,5 @@ class Dialer:
     def _responses(self, kind: str, first: pb.OfferResponse, call: Any) -> Iterator[Any]:
         if kind == "session":
             requests = (each.session for each in chain([first], call))
-            return self._service.converse(requests, call.is_active)
+            return self._service.serve_session(requests, call.is_active)
         return self._service.call(kind, getattr(first, kind))

@@ -1,18 +1,20 @@
-"""The service as a client's transport: the same messages, with no wire between."""
+"""Calls the service directly: the same messages as over gRPC, with no socket."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from env_service.runtime.service import Service
 from stepwire.net.allocator import keep_large_buffers
 from stepwire.v1 import environment_pb2 as pb
 
-_WORTH_A_THREAD = 16384  # copies; fewer are stepped sooner than another core can wake
+_Serve = Callable[[Iterator[pb.SessionRequest]], Generator[pb.SessionResponse]]
+_MIN_THREADED_COPIES = 16384  # fewer are stepped sooner than another core can wake
 
 
 class InProcessTransport:
-    """It makes a service of its own, unless it is given one.
+    """A client's transport to a service in this process, which it makes unless given one.
 
     Where it acts for a remote client, `is_connected` says whether that one is still there.
     """
@@ -28,24 +30,21 @@ class InProcessTransport:
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="environment")
 
     def link(self, session_id: str, copies: int) -> "InProcessLink":
-        worker = self._worker if copies >= _WORTH_A_THREAD else None
-        return InProcessLink(self._service, session_id, worker, self._is_connected)
+        worker = self._worker if copies >= _MIN_THREADED_COPIES else None
+        serve = partial(self._service.serve_session, is_connected=self._is_connected)
+        return InProcessLink(serve, session_id, worker)
 
     def close(self) -> None:
         self._worker.shutdown()
 
 
 class InProcessLink:
-    def __init__(
-        self,
-        service: Service,
-        session_id: str,
-        worker: ThreadPoolExecutor | None,
-        is_connected: Callable[[], bool],
-    ) -> None:
+    """One session's stream. With a `worker`, a request runs while the client does other work."""
+
+    def __init__(self, serve: _Serve, session_id: str, worker: ThreadPoolExecutor | None) -> None:
         self._session_id, self._worker = session_id, worker
         self._requests: deque[pb.SessionRequest] = deque()
-        self._responses = service.converse(iter(self._requests.popleft, None), is_connected)
+        self._responses = serve(iter(self._requests.popleft, None))
         self._answer: Callable[[], pb.SessionResponse] = self._responses.__next__
 
     def send(self, request: pb.SessionRequest) -> None:

@@ -1,13 +1,25 @@
 """The environment service's Prometheus metrics."""
 
 from collections.abc import Iterator
+from functools import partial
 
+from prometheus_client import make_asgi_app
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from env_service.runtime.service import Service
+from stepwire.core.process import log
+from stepwire.net.security import Security
+from stepwire.net.web import WebServer, metrics_registry
 
 
-def collect(service: Service) -> Iterator[Metric]:
+def serve_metrics(service: Service, address: str, security: Security | None) -> WebServer:
+    web = WebServer(address, security)
+    web.start(make_asgi_app(metrics_registry(partial(_collect, service))))
+    log.info("metrics at %s://%s/metrics", web.scheme, web.address)
+    return web
+
+
+def _collect(service: Service) -> Iterator[Metric]:
     yield GaugeMetricFamily("stepwire_sessions", "Sessions that are open.", len(service.sessions))
     failed = GaugeMetricFamily(
         "stepwire_stop_failed", "1 while a device's stop() is failing.", labels=["environment"]

@@ -1,4 +1,4 @@
-"""The environment service on a port, or dialling out."""
+"""Runs the environment service: listening on a port, dialling out, or both."""
 
 import logging
 import os
@@ -6,11 +6,10 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
-from functools import partial
 from importlib.util import find_spec
 from typing import Self
 
-from env_service.adapters.gymnasium.factories import Factory
+from env_service.adapters.gymnasium.factories import EnvCreator
 from env_service.runtime.service import Service
 from env_service.runtime.sessions import MAX_SESSIONS
 from env_service.transport.dial_out import Dialer
@@ -34,7 +33,7 @@ class Server:
 
     def __init__(
         self,
-        environments: Mapping[str, Factory] | None = None,
+        environments: Mapping[str, EnvCreator] | None = None,
         listen: str = DEFAULT_ADDRESS,
         max_sessions: int = MAX_SESSIONS,
         security: Security | None = None,
@@ -75,7 +74,7 @@ class Server:
 
 
 def serve(
-    environments: Mapping[str, Factory] | None = None,
+    environments: Mapping[str, EnvCreator] | None = None,
     listen: str | None = None,
     max_sessions: int = MAX_SESSIONS,
     *,
@@ -101,7 +100,9 @@ def serve(
             service = Service(environments or {}, max_sessions, [dial])
             stack.callback(service.close)
         if metrics:
-            stack.callback(_serve_metrics(service, metrics, security))
+            from env_service.transport.metrics import serve_metrics  # slow to import
+
+            stack.callback(serve_metrics(service, metrics, security).stop)
         run: Callable[[], object] = threading.Event().wait
         if dial:
             dialer = Dialer(service, dial, security)
@@ -112,9 +113,9 @@ def serve(
         run()
     guards = service.guards.values() if service else ()
     failure = "; ".join(
-        f"{it.name} may be moving: {it.failure or 'stop() has not returned'}"
-        for it in guards
-        if it.moving
+        f"{guard.name} may be moving: {guard.failure or 'stop() has not returned'}"
+        for guard in guards
+        if guard.moving
     )
     if server and server.is_stuck():  # Python would wait for that thread for ever
         log.error(failure or "exiting, though a call into an environment has not returned")
@@ -123,15 +124,3 @@ def serve(
         os._exit(1 if failure else 0)
     if failure:
         raise EnvironmentFailedError(failure)
-
-
-def _serve_metrics(service: Service, address: str, security: Security | None) -> Callable[[], None]:
-    from prometheus_client import make_asgi_app  # the web stack is slow to import
-
-    from env_service.transport.metrics import collect
-    from stepwire.net.web import WebServer, metrics_registry
-
-    web = WebServer(address, security)
-    web.start(make_asgi_app(metrics_registry(partial(collect, service))))
-    log.info("metrics at %s://%s/metrics", web.scheme, web.address)
-    return web.stop

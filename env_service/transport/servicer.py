@@ -12,6 +12,8 @@ from stepwire.wire.status import answering, as_status
 
 
 class Servicer(EnvironmentServiceServicer):
+    """Passes each call to a `Service`, and turns its errors into gRPC statuses."""
+
     def __init__(self, service: Service, streams: StreamLimit) -> None:
         self._service, self._streams = service, streams
 
@@ -23,7 +25,7 @@ class Servicer(EnvironmentServiceServicer):
     def DescribeEnvironment(
         self, request: pb.DescribeEnvironmentRequest
     ) -> pb.DescribeEnvironmentResponse:
-        with self._streams:  # building a large world is slow
+        with self._streams:  # building a large map is slow
             return self._service.describe(request)
 
     @answering
@@ -44,4 +46,4 @@ class Servicer(EnvironmentServiceServicer):
         self, requests: Iterator[pb.SessionRequest], context: grpc.ServicerContext
     ) -> Iterator[pb.SessionResponse]:
         with as_status(context), self._streams:
-            yield from self._service.converse(requests, context.is_active)
+            yield from self._service.serve_session(requests, context.is_active)

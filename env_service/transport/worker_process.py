@@ -1,39 +1,37 @@
-"""Steps some of a session's copies for `shards`. It ends when its standard input closes."""
+"""A worker process of `MultiprocessBatch`: one session, over its standard input and output."""
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import count
-from multiprocessing.connection import Connection
+from contextlib import closing, suppress
+from functools import partial
 from pkgutil import resolve_name
+from typing import Any
+
+from google.protobuf import proto
 
 from env_service.adapters.gymnasium import workers
+from env_service.adapters.gymnasium.registered import PREFIX, registered_creator
 from env_service.runtime.service import Service
 from stepwire.errors import StepwireError
 from stepwire.v1 import environment_pb2 as pb
 
 
-def _requests(pipe: Connection) -> Iterator[pb.SessionRequest]:
-    with suppress(EOFError, OSError):
-        for sequence in count(1):
-            request = pb.SessionRequest.FromString(pipe.recv_bytes())
-            request.session_id, request.sequence = "the only session", sequence
-            yield request
-
-
 def main(target: str) -> None:
-    workers.CORES = 1  # a helper has none of its own
-    pipe = Connection(os.dup(0))
-    service = Service({workers.NAME: resolve_name(target)} if target else {})
-    with suppress(OSError):
+    """Serve `gym:ID` or `module:name` until standard input closes."""
+    workers.CORES = 1  # a worker starts no workers of its own
+    pipe: Any = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # environments may print
+    creator = registered_creator(target) if target.startswith(PREFIX) else resolve_name(target)
+    stdin: Any = sys.stdin.buffer
+    requests = iter(partial(proto.parse_length_prefixed, pb.SessionRequest, stdin), None)
+    with closing(Service({workers.NAME: creator})) as service, suppress(OSError), pipe:
         try:
-            for response in service.converse(_requests(pipe)):
-                pipe.send_bytes(pb.OfferRequest(session=response).SerializeToString())
+            for response in service.serve_session(requests):
+                proto.serialize_length_prefixed(pb.OfferRequest(session=response), pipe)
+                pipe.flush()
         except StepwireError as error:
             cause = str(error).partition(": ")[2] or str(error)
-            pipe.send_bytes(pb.OfferRequest(status=pb.Status(message=cause)).SerializeToString())
-    service.close()
+            proto.serialize_length_prefixed(pb.OfferRequest(status={"message": cause}), pipe)
 
 
 if __name__ == "__main__":

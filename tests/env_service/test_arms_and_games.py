@@ -28,6 +28,7 @@ def success(task, choose, episodes):
     return wins / episodes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pancake", "throw"])
 def test_neither_chance_nor_any_constant_action_succeeds(name):
     task, random = world(name), np.random.default_rng(0)
@@ -79,6 +80,7 @@ def results(policy, state):
     return results(policy, state.child(move))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reward", [pytest.param("win", marks=soak), "outcome"])
 def test_tic_tac_toe_is_learned(reward):
     run = train("game:tic_tac_toe", {"reward": reward}, out="run")
@@ -144,13 +146,13 @@ def random_games(at, name, count, **options):
 
 @pytest.mark.parametrize("name", ["hearts", "oh_hell", "crazy_eights", "euchre", "dou_dizhu"])
 def test_the_best_return_wins(name):
-    copies, results = world(f"game:{name}", reward="outcome").open(1, False), set()
+    batch, results = world(f"game:{name}", reward="outcome").open(1, False), set()
     random = np.random.default_rng(0)
     for seed in range(25):
-        outcome = copies.reset(seed, {})
-        state = copies.envs[0]._state
+        outcome = batch.reset(seed, {})
+        state = batch.envs[0]._state
         while not outcome.endings:
-            outcome = copies.step([random.choice(np.flatnonzero(outcome.masks[0]), 1)])
+            outcome = batch.step([random.choice(np.flatnonzero(outcome.masks[0]), 1)])
         own, *others = state.returns()
         assert outcome.rewards[0] == (-1 if own < max(others) else own > min(others))
         results.add(outcome.rewards[0])

@@ -35,7 +35,7 @@ from tests.processes import free_address, serving, started, stepwire_json, strik
 from tests.processes import stepwire as command
 from tests.proxy import Proxy
 
-SLACK = 0.4  # seconds, for a busy machine
+MARGIN = 0.4  # seconds, for a busy machine
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def test_it_stops_when_commands_cease_and_waits_for_a_reset(at):
         env.step(1)
         wait_until(lambda: "stop" in events())
         (stepped, _), (stopped, _) = timeline()[-2:]
-        assert 0.4 < stopped - stepped < 0.5 + SLACK
+        assert 0.4 < stopped - stepped < 0.5 + MARGIN
         *_, truncated, info = env.step(2)
         assert truncated and info["interrupted"]
         env.reset()
@@ -124,6 +124,7 @@ def test_no_stale_command_runs_when_a_stalled_link_returns(at, stale):
         session.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
 def test_it_stops_within_its_timeout_when_the_learner_is_killed_or_frozen(at, fault):
     flags = "--set", "period=0.02", "--steps", 10**6, "--algorithm", "q-learning"
@@ -131,9 +132,9 @@ def test_it_stops_within_its_timeout_when_the_learner_is_killed_or_frozen(at, fa
         wait_until(lambda: len(steps_run()) > 20)
         assert "stop" not in events()  # not even while the learner compiled
         strike(learner, fault)
-        struck = time.monotonic()
+        signalled = time.monotonic()
         wait_until(lambda: "stop" in events())
-        assert timeline()[-1][0] - struck < 0.5 + SLACK
+        assert timeline()[-1][0] - signalled < 0.5 + MARGIN
         if fault == signal.SIGSTOP:
             learner.send_signal(signal.SIGCONT)
             wait_until(lambda: events()[-1].startswith("step"))
@@ -247,13 +248,13 @@ def test_a_stop_is_kept_by_name_and_address_and_a_shutdown_sets_none():
 
 @pytest.mark.soak
 def test_a_stop_outlasts_a_kill_even_if_the_device_then_only_dials():
-    dock = free_address()
-    with serving(motor.SERVED, "--dial", dock) as process:
+    dial_in = free_address()
+    with serving(motor.SERVED, "--dial", dial_in) as process:
         control(process.address, order="stopped")
     with serving(motor.SERVED, listen=process.address), Service.connect(process.address) as service:
         assert service.open("motor", {}, 1).reset().endings.reasons == [4]
-    place = Endpoint(await_device=dock)
-    with started("serve", motor.SERVED, "--dial", dock), Replicas(place) as replicas:
+    endpoint = Endpoint(await_device=dial_in)
+    with started("serve", motor.SERVED, "--dial", dial_in), Replicas(endpoint) as replicas:
         assert replicas.first().open("motor", {}, 1).reset().endings.reasons == [4]
     assert not events()
 
@@ -280,9 +281,9 @@ def test_a_slow_step_with_a_live_learner_is_not_silence(at, dials):
         service = stack.enter_context(Service.connect(at))
         if dials:
             replicas = stack.enter_context(
-                Replicas(Endpoint(await_device=(dock := free_address())))
+                Replicas(Endpoint(await_device=(dial_in := free_address())))
             )
-            stack.enter_context(started("serve", "faulty=tests.motor:Faulty", "--dial", dock))
+            stack.enter_context(started("serve", "faulty=tests.motor:Faulty", "--dial", dial_in))
             service = replicas.first()
         with service.open("faulty", {"pause": 1.0}, 1) as session:
             session.reset()
@@ -298,7 +299,7 @@ def test_a_client_with_no_heartbeats_has_slow_steps_until_it_disconnects(at):
         wait_until(lambda: "step 2" in events())
     wait_until(lambda: "stop" in events())
     assert events()[2:4] == ["step 2", "stop"]
-    assert timeline()[3][0] - timeline()[2][0] < 0.2 + SLACK
+    assert timeline()[3][0] - timeline()[2][0] < 0.2 + MARGIN
     wait_until(lambda: "close" in events())
 
 
@@ -318,7 +319,7 @@ def test_it_stops_when_its_learner_is_lost_during_a_step(at, loss):
             proxy.stall()
         lost = time.monotonic()
         wait_until(lambda: "stop" in events())
-        assert timeline()[2][0] - lost < 0.5 + SLACK
+        assert timeline()[2][0] - lost < 0.5 + MARGIN
         proxy.flow()
         session.close()
 
@@ -335,9 +336,9 @@ def test_a_step_that_never_returns_delays_neither_the_stop_nor_the_exit(fault):
         time.sleep(1)
         assert "stop" not in events()
         strike(learner, fault)
-        struck = time.monotonic()
+        signalled = time.monotonic()
         wait_until(lambda: "stop" in events())
-        assert timeline()[-1][0] - struck < 0.5 + SLACK
+        assert timeline()[-1][0] - signalled < 0.5 + MARGIN
         service.terminate()
         assert service.wait(20) == 0
 
@@ -373,10 +374,10 @@ def test_every_device_stops_whatever_another_does():
         service.open("faulty", {"hangs": True, "timeout": 60.0}, 1).reset()
         service.open("motor", {"timeout": 60.0}, 1).reset()
         process.terminate()
-        struck = time.monotonic()
+        signalled = time.monotonic()
         assert process.wait(20) == 1
         assert "faulty may be moving: stop() has not returned" in process.log()
-    assert next(when for when, what in timeline() if what == "stop") - struck < SLACK
+    assert next(when for when, what in timeline() if what == "stop") - signalled < MARGIN
 
 
 def test_no_automatic_reset_follows_an_operators_stop(at):
@@ -444,12 +445,12 @@ def test_neither_clamping_nor_an_override_runs_a_masked_action(at):
 def test_a_learner_waits_out_an_operators_stop_and_learns_nothing_from_it(at):
     with Service.connect(at) as operator:
 
-        def meddle(trainer, step):
+        def stop_once(trainer, step):
             if trainer.curve.steps == 50 and not len(step.interrupted):
                 operator.operate("motor", "stopped")
                 threading.Timer(0.5, operator.operate, ["motor", "released"]).start()
 
-        run = train("motor", at=at, steps=100, callbacks=[meddle])
+        run = train("motor", at=at, steps=100, callbacks=[stop_once])
     assert run.steps == len(steps_run()) == 100
 
 
@@ -478,22 +479,23 @@ def test_other_spaces_are_refused_and_named(at):
     assert not events() and not Path("runs").exists()
 
 
+@pytest.mark.slow
 def test_a_device_dials_in_through_cuts_and_serves_one_learner_after_another():
-    dock = free_address()
-    with Proxy(dock) as proxy, started("serve", motor.SERVED, "--dial", proxy.address):
+    dial_in = free_address()
+    with Proxy(dial_in) as proxy, started("serve", motor.SERVED, "--dial", proxy.address):
 
         def cut(trainer, _):
             if trainer.curve.steps % 20 == 10:
                 proxy.cut()
 
-        run = train("motor", {"timeout": 30.0}, await_device=dock, steps=200, callbacks=[cut])
+        run = train("motor", {"timeout": 30.0}, await_device=dial_in, steps=200, callbacks=[cut])
         assert run.steps == len(steps_run()) == 200
         assert events().count("reset") == 1
-        remote = train("gridworld", await_device=dock, steps=50_000, algorithm="q-learning")
+        remote = train("gridworld", await_device=dial_in, steps=50_000, algorithm="q-learning")
         local = train("gridworld", steps=50_000, algorithm="q-learning")
         assert np.array_equal(remote.policy.weights, local.policy.weights)
         assert remote.score == local.score != {}
-        error = command("train", "nope", "--await-device", dock, status=1).stderr
+        error = command("train", "nope", "--await-device", dial_in, status=1).stderr
         assert "unknown environment 'nope'" in error
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from env_service.envs.tabular.alias import build_slots
+from env_service.envs.tabular.alias import build_alias_table
 from stepwire.core.files import File
 from stepwire.core.outcome import TERMINATED, TRUNCATED
 from stepwire.errors import InvalidInputError, LimitError
@@ -23,8 +23,8 @@ def grid(text, **options):
     [("water", reference.WATER_VALUES), ("4x3", reference.FOUR_BY_THREE_VALUES)],
 )
 def test_layouts_have_their_published_values(layout, values):
-    it = world("gridworld", layout=layout)
-    optimum = reference.optimal_values(it.model(), it.description.discount)
+    gridworld = world("gridworld", layout=layout)
+    optimum = reference.optimal_values(gridworld.model(), gridworld.description.discount)
     assert optimum == pytest.approx(values, abs=2e-4)
 
 
@@ -37,46 +37,46 @@ def test_frozenlake_is_gymnasiums_in_our_action_order():
 
 
 def test_the_kernel_draws_moves_as_the_reference_says():
-    copies = world("gridworld", start="3,1").open(400_000, False)
-    assert (copies.reset(0, {}).observations[0] == 8).all()
-    states = copies.step([np.full(400_000, UP, np.uint8)]).observations[0]
+    batch = world("gridworld", start="3,1").open(400_000, False)
+    assert (batch.reset(0, {}).observations[0] == 8).all()
+    states = batch.step([np.full(400_000, UP, np.uint8)]).observations[0]
     expected = np.zeros(23)
     expected[[3, 7, 9, 8]] = 0.8, 0.05, 0.05, 0.1
     assert np.bincount(states, minlength=23) / 400_000 == pytest.approx(expected, abs=0.003)
 
 
 @given(st.lists(st.floats(1e-6, 1), min_size=1, max_size=9), st.integers(0, 3))
-def test_alias_slots_hold_exactly_their_distribution(odds, padding):
+def test_an_alias_table_holds_exactly_its_distribution(odds, padding):
     chances, width = np.array(odds) / sum(odds), len(odds) + padding
     outcomes = np.arange(len(odds), dtype=np.uint32)
-    (slots,) = build_slots(np.array([0, len(odds)]), chances, outcomes, width)
-    first = slots[:, 0] / 2**32
-    held = np.bincount(slots[:, 1], first, len(odds)) + np.bincount(
-        slots[:, 2], 1 - first, len(odds)
+    (buckets,) = build_alias_table(np.array([0, len(odds)]), chances, outcomes, width)
+    first = buckets[:, 0] / 2**32
+    held = np.bincount(buckets[:, 1], first, len(odds)) + np.bincount(
+        buckets[:, 2], 1 - first, len(odds)
     )
     assert held / width == pytest.approx(chances, abs=1e-8)
 
 
 def test_an_ended_copy_restarts_at_once_and_reports_where_it_ended():
-    copies = grid("S.G", time_limit=2).open(3, False)
-    copies.reset(0, {})
-    assert copies.step([np.array([RIGHT, RIGHT, UP], np.uint8)]).endings is None
-    outcome = copies.step([np.array([RIGHT, UP, UP], np.uint8)])
+    batch = grid("S.G", time_limit=2).open(3, False)
+    batch.reset(0, {})
+    assert batch.step([np.array([RIGHT, RIGHT, UP], np.uint8)]).endings is None
+    outcome = batch.step([np.array([RIGHT, UP, UP], np.uint8)])
     assert outcome.observations[0].tolist() == [0, 0, 0]
     assert outcome.endings.observations[0].tolist() == [2, 1, 0]
     assert outcome.endings.reasons.tolist() == [TERMINATED | TRUNCATED, TRUNCATED, TRUNCATED]
 
 
 def test_random_starts_are_the_states_that_can_be_reached():
-    copies = grid("S.G.#.\n.H####", random_starts=True).open(1000, False)
-    assert set(copies.reset(0, {}).observations[0]) == {0, 1, 5}
+    batch = grid("S.G.#.\n.H####", random_starts=True).open(1000, False)
+    assert set(batch.reset(0, {}).observations[0]) == {0, 1, 5}
 
 
 @pytest.mark.parametrize("options", [{}, {"slip": 0.2}, {"step_reward": -50}, {"discount": 0.9}])
 def test_a_hole_is_never_the_cheap_way_out(options):
-    it = grid("HS" + "W" * 30 + "G", **options)
-    moves, rewards = reference.dense(it.model())
-    values = reference.optimal_values(it.model(), it.description.discount)
+    gridworld = grid("HS" + "W" * 30 + "G", **options)
+    moves, rewards = reference.dense(gridworld.model())
+    values = reference.optimal_values(gridworld.model(), gridworld.description.discount)
     assert (rewards + moves @ values)[1].argmin() == LEFT
 
 

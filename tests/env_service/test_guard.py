@@ -24,10 +24,10 @@ from hypothesis.stateful import (
 
 from env_service.base import BatchedEnv, EnvFactory
 from env_service.runtime.guard import (
-    MOST_STOP_CALLS,
+    MAX_STOP_CALLS,
     STOP_SECONDS,
     TRANSITIONS,
-    Client,
+    ClientLiveness,
     Guard,
     State,
 )
@@ -173,7 +173,7 @@ class History(RuleBasedStateMachine):
         self.arm = Arm(self, period, by_hand)
         record = StopRecord("arm", ["127.0.0.1:50051"])
         self.guard = Guard("arm", self.arm.description, record, self.clock)
-        self.copy, self.busy, self.ending, self.heartbeats = None, False, False, heartbeats
+        self.env, self.busy, self.ending, self.heartbeats = None, False, False, heartbeats
         self.order("reset", 0, "returns", False, None)
         self.order("step", 0, does, False, None)
 
@@ -201,17 +201,17 @@ class History(RuleBasedStateMachine):
 
         def run():
             with suppress(LimitError):
-                client = Client(lambda: self.connected, self.heartbeats)
-                self.copy = self.copy or GuardedEnv(self.arm, self.guard, client, False, "")
+                client = ClientLiveness(lambda: self.connected, self.heartbeats)
+                self.env = self.env or GuardedEnv(self.arm, self.guard, client, False, "")
                 try:
                     if command == "reset":
-                        self.copy.reset(None, {})
+                        self.env.reset(None, {})
                     elif command == "step":
-                        self.copy.step([np.array([action], np.uint8)])
+                        self.env.step([np.array([action], np.uint8)])
                     else:
                         raise OSError
                 except OSError:
-                    self.copy = self.copy.close()
+                    self.env = self.env.close()
             self.busy = False
             self.lost_at = self.clock.time if self.lost_at is None else self.lost_at
 
@@ -286,7 +286,7 @@ class History(RuleBasedStateMachine):
         if arm.on and guard.state is not State.RUNNING:
             assert guard.moving
             assert arm.stops_running or guard.failure == "stop() raised OSError: stop failed"
-            if len(arm.stops_running) < MOST_STOP_CALLS:
+            if len(arm.stops_running) < MAX_STOP_CALLS:
                 assert now - arm.last_stop <= STOP_SECONDS * bool(arm.stops_running) + TICK
         if arm.stops_running and now - arm.stops_running[0] > STOP_SECONDS:
             assert guard.failure

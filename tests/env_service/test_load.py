@@ -66,6 +66,7 @@ def silent(address, chance, _):
     never.set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seconds", [6, pytest.param(600, marks=pytest.mark.soak)])
 def test_two_hundred_clients_leave_health_answering_and_memory_flat(seconds):
     done, tally, sizes = threading.Event(), Counter(), []

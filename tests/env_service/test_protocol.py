@@ -191,6 +191,7 @@ def test_bytes_that_are_no_message_are_named_and_the_service_still_stops():
         assert service.wait(30) == 0
 
 
+@pytest.mark.slow
 def test_a_port_is_never_shared_and_is_free_again_at_once():
     with serving() as first, grpc.insecure_channel(first.address) as channel:
         Stream(channel).open("gridworld")

@@ -9,6 +9,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import TimeLimit
 
 import stepwire
 from env_service.registry import BUILT_IN
@@ -83,7 +84,7 @@ def test_a_mask_arrives_wherever_it_comes_from(serve, form, mode):
 @pytest.mark.parametrize("mode", [None, *MODES])
 @pytest.mark.parametrize("first", [0, 1])
 def test_a_copy_with_no_mask_is_allowed_everything(serve, mode, first):
-    """With no mode and two cores, the second copy is in a helper process."""
+    """With no mode and two cores, the second copy is in a worker process."""
     with Service.connect(serve(batched(quirks.SlowAndMaskedLate, mode))) as service:
         session = service.open("it", {}, 2)
         assert session.reset().masks is None and not session.description.has_masks
@@ -151,12 +152,18 @@ def test_make_gives_the_environments_own_info_and_runs_a_masked_action(serve, fo
     ],
 )
 def test_copies_that_share_state_are_found_out(serve, factory):
-    it = described(at := serve(factory))
-    assert (it.max_copies, it.exclusive, it.device, it.independent_copies) == (1, True, None, False)
+    description = described(at := serve(factory))
+    assert (
+        description.max_copies,
+        description.exclusive,
+        description.device,
+        description.independent_copies,
+    ) == (1, True, None, False)
     with stepwire.make("it", at), pytest.raises(LimitError, match="in use"):
         stepwire.make("it", at, time_limit=9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factory", [quirks.SharedSimulator, quirks.one_object, quirks.one_port()])
 def test_an_environment_with_shared_state_is_learned(serve, factory):
     assert train("it", at=serve(factory), steps=1500, episodes=10).score["mean_return"] == -5
@@ -166,8 +173,30 @@ def test_an_environment_with_shared_state_is_learned(serve, factory):
     "factory", [Corridor, quirks.Noisy, quirks.SeedsTheProcess, quirks.WearsOut, custom.Nested]
 )
 def test_noise_and_faults_are_not_taken_for_shared_state(serve, factory):
-    it = described(serve(factory))
-    assert (it.max_copies, it.exclusive, it.independent_copies) == (4096, False, False)
+    description = described(serve(factory))
+    assert (description.max_copies, description.exclusive, description.independent_copies) == (
+        4096,
+        False,
+        False,
+    )
+
+
+@pytest.mark.parametrize("make", [Corridor, partial(gymnasium.make, "CartPole-v1")])
+def test_the_time_limit_is_that_of_the_tightest_wrapper(serve, make):
+    def wrapped():
+        inner = gymnasium.wrappers.TransformReward(TimeLimit(make(), 7), float)
+        return TimeLimit(inner, 9)
+
+    assert described(serve(wrapped)).time_limit == 7
+
+
+def test_a_worker_process_may_print_and_its_death_is_named(serve, monkeypatch):
+    monkeypatch.setattr("env_service.adapters.gymnasium.workers.CORES", 2)
+    with closing(stepwire.make_vec("it", 2, serve(quirks.DiesInAWorker))) as envs:
+        envs.reset()
+        assert envs.step([1, 1])[0].tolist() == [1, 1]
+        with pytest.raises(StepwireError, match="its process ended with status 3"):
+            envs.step([0, 0])
 
 
 @pytest.mark.parametrize("declared", ["exclusive", "device"])

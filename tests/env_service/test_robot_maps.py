@@ -26,7 +26,7 @@ def ros_map(pixels, name="plan.png", **keys):
     return File.read("plan.yaml"), File.read(name)
 
 
-def roam(robot, choose, copies=1000):
+def hit_rate_and_coverage(robot, choose, copies=1000):
     """The share of steps that hit, and the half-metre cells that an episode visits."""
     robots, hits, cells = robot.open(copies, False), [], []
     outcome = robots.reset(1, {})
@@ -132,6 +132,7 @@ def test_a_floor_past_the_limit_is_refused_at_once():
         world("robot", map="plan.yaml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "seed", [1, *(pytest.param(k, marks=pytest.mark.soak) for k in (0, 2, 3, 4))]
 )
@@ -141,16 +142,17 @@ def test_a_floor_past_the_limit_is_refused_at_once():
 def test_the_robot_learns_real_floors(shared_data, name, further, seed):
     options = {"map": shared_data / "ros" / f"{name}.yaml", "reward": "travel"}
     policy, robot = train("robot", options, seed=seed).policy, world("robot", **options)
-    random_hits, random_cells = roam(robot, at_random)
-    hits, cells = roam(robot, lambda seen: policy.select(States([seen])))
+    random_hits, random_cells = hit_rate_and_coverage(robot, at_random)
+    hits, cells = hit_rate_and_coverage(robot, lambda seen: policy.select(States([seen])))
     assert hits <= random_hits / 10
     assert cells >= further * random_cells
 
 
+@pytest.mark.slow
 def test_norisring_has_its_published_length_and_is_learned(shared_data):
     path = shared_data / "tracks" / "Norisring.csv"
     track = Track.read(File.read(path))
-    assert (len(track.points), round(track.stretches.sum(), 2)) == (460, 2295.75)
+    assert (len(track.points), round(track.segment_lengths.sum(), 2)) == (460, 2295.75)
     policy, cars = (
         train("driving", {"track": path}).policy,
         world("driving", track=path).open(200, True),

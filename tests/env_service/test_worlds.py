@@ -17,12 +17,12 @@ FORWARD, BACK, LEFT, RIGHT = range(4)
 
 
 def test_ads_is_the_reference_stream():
-    copies = world("ads", world=3).open(200_000, False)
-    users = copies.reset(0, {}).observations[0]
+    batch = world("ads", world=3).open(200_000, False)
+    users = batch.reset(0, {}).observations[0]
     assert stats.kstest(users[:, 5], "norm").pvalue > 0.01
     assert np.abs(np.corrcoef(users.T) - np.eye(16)).max() < 0.01
     chances = reference.click_chances(users, world=3)
-    clicks = copies.step([chances.argmax(axis=1).astype(np.uint8)]).rewards
+    clicks = batch.step([chances.argmax(axis=1).astype(np.uint8)]).rewards
     assert clicks.mean() == pytest.approx(chances.max(axis=1).mean(), abs=0.004)
 
 
@@ -34,15 +34,15 @@ def robot_at(x, y, degrees, *, post=None, wall=None, **options):
     if wall:
         blocked[:, int(wall * 40)] = True
     robot = Robot(RobotOptions(telemetry=True, **options), FloorPlan(blocked, 0.025))
-    copies = robot.open(1, True)
-    copies.reset(0, {})
+    batch = robot.open(1, True)
+    batch.reset(0, {})
     heading = math.radians(degrees)
-    copies._poses[0] = x * 40 + 1, y * 40 + 1, heading, math.cos(heading), math.sin(heading)
-    return robot, copies
+    batch._poses[0] = x * 40 + 1, y * 40 + 1, heading, math.cos(heading), math.sin(heading)
+    return robot, batch
 
 
-def move(robot, copies, action):
-    outcome = copies.step([np.array([action], np.uint8)])
+def move(robot, batch, action):
+    outcome = batch.step([np.array([action], np.uint8)])
     return robot.description.reward_levels[outcome.rewards[0]], outcome.infos[0]["pose"]
 
 
@@ -72,27 +72,27 @@ def test_a_move_that_would_hit_leaves_the_robot_where_it_was(reward, paid, obsta
 def test_each_sensor_sees_a_thin_post_anywhere_in_its_sector(sector, offset, distance):
     angle = math.radians(30 + 45 * sector + offset)
     post = 2.01 + distance * math.cos(angle), 2.01 + distance * math.sin(angle)
-    robot, copies = robot_at(2.01, 2.01, 30, post=post)
-    assert np.flatnonzero(robot.sonar.sense(copies._poses)).tolist() == [sector] * (distance < 0.65)
+    robot, batch = robot_at(2.01, 2.01, 30, post=post)
+    assert np.flatnonzero(robot.sonar.sense(batch._poses)).tolist() == [sector] * (distance < 0.65)
 
 
 def test_the_robot_never_overlaps_the_furniture_and_restarts_after_200_steps():
     robot, random = world("robot"), np.random.default_rng(0)
-    copies = robot.open(500, False)
-    copies.reset(0, {})
+    batch = robot.open(500, False)
+    batch.reset(0, {})
     for step in range(1, 201):
-        outcome = copies.step([random.integers(4, size=500, dtype=np.uint8)])
-        x, y = copies._poses[:, :2].astype(int).T
+        outcome = batch.step([random.integers(4, size=500, dtype=np.uint8)])
+        x, y = batch._poses[:, :2].astype(int).T
         assert robot.floor.clearance[y, x].min() * robot.floor.resolution > 0.15
         assert (outcome.endings is not None) == (step == 200)
 
 
 def test_the_plane_keeps_out_of_the_wall_and_pays_by_where_it_ends():
     plane, random = world("plane", random_starts=True), np.random.default_rng(0)
-    copies, endings = plane.open(2000, False), set()
-    copies.reset(0, {})
+    batch, endings = plane.open(2000, False), set()
+    batch.reset(0, {})
     for _ in range(30):
-        outcome = copies.step([random.integers(4, size=2000, dtype=np.uint8)])
+        outcome = batch.step([random.integers(4, size=2000, dtype=np.uint8)])
         assert not (outcome.observations[0][:, :2].astype(int) == 1).all(axis=1).any()
         cells = map(tuple, outcome.endings.observations[0][:, :2].astype(int).tolist())
         rewards = np.take(plane.description.reward_levels, outcome.rewards[outcome.endings.copies])

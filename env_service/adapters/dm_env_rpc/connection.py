@@ -19,7 +19,7 @@ _WATCH_SECONDS = 0.1
 
 @dataclass
 class Endpoint:
-    """What all the connections to one server share."""
+    """A server's address and settings, shared by all the connections to it."""
 
     address: str
     timeout: float
@@ -29,7 +29,7 @@ class Endpoint:
 
 
 class Connection:
-    """What `dm_env_adaptor` needs of one. After a failure, every request fails at once."""
+    """A connection for `dm_env_adaptor`. After one failure, every request fails at once."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint, self.failure = endpoint, ""

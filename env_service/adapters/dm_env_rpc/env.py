@@ -24,6 +24,8 @@ from stepwire.net.security import Security
 
 
 class RpcSettings(Fields):
+    """The settings that start with "rpc.", which the server never sees."""
+
     token_file: str = ""
     """Holds the bearer token that is meant for this server."""
     timeout: Annotated[float, Field(gt=0)] = 15.0
@@ -31,14 +33,17 @@ class RpcSettings(Fields):
 
 
 def factory_at(target: str) -> Callable[[], "DmEnvRpcEnv"]:
-    """From HOST:PORT?SETTING=VALUE&...
+    """A callable that makes the environment at HOST:PORT?SETTING=VALUE&...
 
     A setting is CreateWorld's, unless it starts with "join." (JoinWorld's) or "rpc." (ours).
     """
     address, _, query = target.partition("?")
     host, _ = split_address(address)
     create = {key: parse_value(value) for key, value in parse_qsl(query)}
-    join, rpc = _take(create, "join."), RpcSettings.parse(_take(create, "rpc."), "rpc setting")
+    join, rpc = (
+        _pop_prefixed(create, "join."),
+        RpcSettings.parse(_pop_prefixed(create, "rpc."), "rpc setting"),
+    )
     endpoint = Endpoint(address, rpc.timeout, rpc.token_file and _token(rpc.token_file, host))
 
     def factory() -> DmEnvRpcEnv:
@@ -48,7 +53,7 @@ def factory_at(target: str) -> Callable[[], "DmEnvRpcEnv"]:
     return factory
 
 
-def _take(settings: Info, prefix: str) -> Info:
+def _pop_prefixed(settings: Info, prefix: str) -> Info:
     keys = [key for key in settings if key.startswith(prefix)]
     return {key.removeprefix(prefix): settings.pop(key) for key in keys}
 
@@ -66,33 +71,35 @@ def _token(path: str, host: str) -> str:
 
 
 class DmEnvRpcEnv(gymnasium.Env[Any, Any]):
-    """Both spaces are Dicts by tensor name, or the one tensor itself where there is only one.
+    """A world on a dm_env_rpc server. A space is a Dict by tensor name, unless it has one tensor.
 
     An episode that ends with a discount of 0 has terminated; any other ending is a truncation.
     """
 
     def __init__(self, endpoint: Endpoint, create: Info, join: Info) -> None:
         with ExitStack() as stack:
-            self._link = link = Connection(endpoint)
-            stack.callback(link.close)
-            world = dm_env_adaptor.create_world(link, create)
-            stack.callback(self._tidy, dm_env_rpc_pb2.DestroyWorldRequest(world_name=world))
-            self._env = dm_env_adaptor.join_world(link, world, join, nested_tensors=False)
-            stack.callback(self._tidy, dm_env_rpc_pb2.LeaveWorldRequest())
+            self._connection = connection = Connection(endpoint)
+            stack.callback(connection.close)
+            world = dm_env_adaptor.create_world(connection, create)
+            stack.callback(self._send_cleanup, dm_env_rpc_pb2.DestroyWorldRequest(world_name=world))
+            self._env = dm_env_adaptor.join_world(connection, world, join, nested_tensors=False)
+            stack.callback(self._send_cleanup, dm_env_rpc_pb2.LeaveWorldRequest())
             self._actions = dict(sorted(self._env.action_spec().items()))
-            seen = {k: spec for k, spec in self._env.observation_spec().items() if k != MASK_KEY}
-            self.observation_space, self.action_space = _space(seen), _space(self._actions)
+            observed = {
+                k: spec for k, spec in self._env.observation_spec().items() if k != MASK_KEY
+            }
+            self.observation_space, self.action_space = _space(observed), _space(self._actions)
             self._resources = stack.pop_all()
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
-        return self._view(self._env.reset().observation)
+        return self._split_mask(self._env.reset().observation)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         named = action if len(self._actions) > 1 else dict.fromkeys(self._actions, action)
-        tensors = {key: np.asarray(named[key], it.dtype) for key, it in self._actions.items()}
+        tensors = {key: np.asarray(named[key], spec.dtype) for key, spec in self._actions.items()}
         result = self._env.step(tensors)
-        observation, info = self._view(result.observation)
+        observation, info = self._split_mask(result.observation)
         terminated = bool(result.last() and not result.discount)
         truncated = result.last() and not terminated
         return observation, float(result.reward or 0), terminated, truncated, info
@@ -100,13 +107,13 @@ class DmEnvRpcEnv(gymnasium.Env[Any, Any]):
     def close(self) -> None:
         self._resources.close()
 
-    def _tidy(self, request: Any) -> None:
-        """One timeout may be a full server. After two, the other copies do not each wait too."""
-        if not self._link.failure and self._link.endpoint.timeouts < 2:
+    def _send_cleanup(self, request: Any) -> None:
+        """Skipped after two timeouts in a row, lest every copy wait. One may be a full server."""
+        if not self._connection.failure and self._connection.endpoint.timeouts < 2:
             with suppress(EnvironmentFailedError):
-                self._link.send(request)
+                self._connection.send(request)
 
-    def _view(self, tensors: Info) -> tuple[Any, Info]:
+    def _split_mask(self, tensors: Info) -> tuple[Any, Info]:
         info = {MASK_KEY: tensors.pop(MASK_KEY)} if MASK_KEY in tensors else {}
         return tensors if len(tensors) > 1 else next(iter(tensors.values())), info
 

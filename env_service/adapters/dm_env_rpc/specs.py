@@ -19,13 +19,13 @@ def tensor_spec(name: str, dtype: Any, shape: tuple[int, ...] = ()) -> Any:
 
 
 def leaf_type(leaf: Leaf) -> np.dtype[Any]:
-    """The protocol has no 16-bit types."""
+    """A leaf's type in dm_env_rpc, which has no 16-bit types."""
     dtype = np.dtype(leaf.space.dtype)
     return np.dtype(f"{dtype.kind}4") if dtype.itemsize == 2 else dtype
 
 
 def leaf_specs(layout: Layout) -> list[Any]:
-    """A nested leaf is named by its path, such as observation.arm.0."""
+    """A spec for each leaf. A nested one is named by its path, such as observation.arm.0."""
     found = []
     for leaf in layout.leaves:
         dtype = leaf_type(leaf)
@@ -55,9 +55,9 @@ def space_of(spec: Any) -> Space:
     return spaces.Box(low, high, spec.shape, dtype.type)
 
 
-def unpack(tensor: Any, most: int) -> Array:
-    """A tensor of at most this many numbers."""
-    if math.prod(map(abs, tensor.shape[:64])) > most:  # one number can claim to fill any shape
+def unpack(tensor: Any, max_size: int) -> Array:
+    """A tensor as an array of at most `max_size` numbers."""
+    if math.prod(map(abs, tensor.shape[:64])) > max_size:  # one number can claim to fill any shape
         raise InvalidInputError(f"a tensor has the shape {tensor.shape[:64]}, which is too large")
     try:
         return np.asarray(tensor_utils.unpack_tensor(tensor))

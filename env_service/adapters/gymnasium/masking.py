@@ -17,45 +17,45 @@ MASK_METHOD = "action_masks"
 
 
 class MaskReader:
+    """Checks the masks that an environment gives, and flattens them to [copy, flag]."""
+
     def __init__(self, description: Description) -> None:
         self._description, self._width = description, description.mask_width
         self._leaves = observation_mask_leaves(description.observations)
 
-    def row(self, shown: Any) -> Array:
+    def row(self, given: Any) -> Array:
         """A copy of one mask, which is flat or is nested as `Space.sample` takes it."""
-        if isinstance(shown, np.ndarray) and shown.shape == (self._width,):
-            return shown.copy()
+        if isinstance(given, np.ndarray) and given.shape == (self._width,):
+            return given.copy()
         try:
-            parts = list(_parts(shown, self._description.action_space))
+            parts = list(_parts(given, self._description.action_space))
         except (LookupError, TypeError, ValueError):
-            raise self._misfit(shown) from None
+            raise self._shape_error(given) from None
         *starts, width = accumulate(map(len, parts), initial=0)
         if width != self._width or not set(starts) <= set(self._description.masking.starts):
-            raise self._misfit(shown)
+            raise self._shape_error(given)
         return np.concatenate(parts)
 
-    def stack(self, rows: Sequence[Array | None], observations: Batch) -> Flags | None:
-        """The masks of a batch, from each copy's `row` or None."""
-        given = [row for row in rows if row is not None]
-        if 0 < len(given) < len(rows):
-            everything = np.ones(self._width, bool)
-            given = [everything if row is None else row for row in rows]
-        return self.batch(np.array(given) if given else None, observations)
+    def stack(self, rows: Sequence[Array | None]) -> Array | None:
+        """Each copy's `row` in one array, or None if none has one. A missing row allows all."""
+        if all(row is None for row in rows):
+            return None
+        return np.array([np.ones(self._width, bool) if row is None else row for row in rows])
 
-    def batch(self, shown: Array | None, observations: Batch) -> Flags | None:
-        """What both `shown` and the observations allow; None if no mask is there or is due."""
-        masks = None if shown is None else self._flags(shown)
+    def batch(self, given: Array | None, observations: Batch) -> Flags | None:
+        """What both `given` and the observations allow; None if there are no masks at all."""
+        masks = None if given is None else self._flags(given)
         if self._leaves:
             parts = [observations[leaf] for leaf in self._leaves]
-            seen = self._flags(np.hstack([part.reshape(len(part), -1) for part in parts]))
-            return seen if masks is None else seen & masks
+            observed = self._flags(np.hstack([part.reshape(len(part), -1) for part in parts]))
+            return observed if masks is None else observed & masks
         if masks is None and self._description.has_masks:
             return np.ones((len(observations[0]), self._width), bool)
         return masks
 
     def _flags(self, rows: Array) -> Flags:
         if rows.shape[1:] != (self._width,):
-            raise self._misfit(rows[0])
+            raise self._shape_error(rows[0])
         flags = rows.astype(bool)
         # Equal bytes are the usual case, and are far quicker to see.
         if flags.tobytes() != rows.tobytes() and (wrong := flags != rows).any():
@@ -64,11 +64,11 @@ class MaskReader:
             )
         return flags
 
-    def _misfit(self, shown: Any) -> InvalidInputError:
+    def _shape_error(self, given: Any) -> InvalidInputError:
         check_maskable(self._description)
         return InvalidInputError(
             f"an action mask must have {self._width} elements, one for each value of each part of "
-            f"{self._description.action_space}, but is {shown!r:.200}"
+            f"{self._description.action_space}, but is {given!r:.200}"
         )
 
 
@@ -79,12 +79,12 @@ def check_maskable(description: Description) -> None:
         )
 
 
-def _parts(shown: Any, space: Any) -> Iterator[Array]:
-    if isinstance(shown, Mapping) and isinstance(space, spaces.Dict):
+def _parts(given: Any, space: Any) -> Iterator[Array]:
+    if isinstance(given, Mapping) and isinstance(space, spaces.Dict):
         for key, part in space.items():
-            yield from _parts(shown[key], part)
-    elif isinstance(shown, tuple | list) and not np.isscalar(shown[0]):
-        for at, each in enumerate(shown):
+            yield from _parts(given[key], part)
+    elif isinstance(given, tuple | list) and not np.isscalar(given[0]):
+        for at, each in enumerate(given):
             yield from _parts(each, space[at] if isinstance(space, spaces.Tuple) else space)
     else:
-        yield np.ravel(shown)
+        yield np.ravel(given)

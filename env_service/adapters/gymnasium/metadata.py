@@ -12,11 +12,11 @@ from stepwire.core.description import Device
 from stepwire.core.validation import Fields
 from stepwire.errors import InvalidInputError
 
-_PERIODS_OF_SILENCE = 3
+_MIN_TIMEOUT_PERIODS = 3
 
 
-class Declared(Fields):
-    """Any of the last five makes it a real device, and so does `exclusive` with a `stop` method."""
+class EnvMetadata(Fields):
+    """Optional keys. Any of the last five makes it a device, as does `exclusive` with `stop()`."""
 
     discount: Annotated[float, Field(ge=0, le=1)] | None = None
     """The discount that learners use unless told otherwise."""
@@ -38,19 +38,24 @@ class Declared(Fields):
     @classmethod
     def of(cls, env: Any) -> Self:
         declared = cls.parse(env.metadata.get("stepwire", {}), "metadata key")
-        real = declared.model_fields_set - {"discount", "step_seconds", "exclusive", "device"}
+        device_keys = declared.model_fields_set - {
+            "discount",
+            "step_seconds",
+            "exclusive",
+            "device",
+        }
         stops = isinstance(env, gymnasium.Env) and env.has_wrapper_attr("stop")
-        if declared.device or real or (declared.exclusive and stops):
+        if declared.device or device_keys or (declared.exclusive and stops):
             if not isinstance(env, gymnasium.Env):
                 raise InvalidInputError("a device has one copy, so it must be a gymnasium.Env")
             return declared.model_copy(update={"device": True, "exclusive": True})
         return declared
 
     def timing(self) -> Device | None:
-        timeout = max(self.command_timeout, _PERIODS_OF_SILENCE * self.control_period)
+        timeout = max(self.command_timeout, _MIN_TIMEOUT_PERIODS * self.control_period)
         return Device(self.control_period, timeout, self.manual_reset) if self.device else None
 
-    def clamp(self, space: spaces.Space[Any]) -> tuple[Array, Array] | None:
+    def bounds_in(self, space: spaces.Space[Any]) -> tuple[Array, Array] | None:
         """The bounds on actions, in the space's own shape and type."""
         if self.action_bounds is None:
             return None

@@ -13,8 +13,8 @@ from stepwire.core.arrays import Array
 from stepwire.core.description import Description
 from stepwire.core.outcome import Outcome
 
-_FEWEST_STEPS, _MOST_STEPS, _ROLLOUT_SECONDS = 2, 16, 0.05
-_FEWEST_TRIALS, _MOST_TRIALS, _TRIALS_SECONDS = 4, 20, 1.0
+_MIN_STEPS, _MAX_STEPS, _ROLLOUT_SECONDS = 2, 16, 0.05
+_MIN_TRIALS, _MAX_TRIALS, _TRIALS_SECONDS = 4, 20, 1.0
 
 
 def shares_state(env: Env, make: Callable[[], Env], description: Description) -> bool:
@@ -46,16 +46,16 @@ def shares_state(env: Env, make: Callable[[], Env], description: Description) ->
 
 def random_steps(env: Env, description: Description, seed: int) -> Iterator[Outcome]:
     """A reset with this seed, and then steps. Actions obey masks, and do not depend on the seed."""
-    copies = SingleEnvBatch(lambda: env, 1, description, with_info=False)
+    batch = SingleEnvBatch(lambda: env, description, with_info=False, render_mode="", count=1)
     layout, space = description.actions, deepcopy(description.action_space)
     space.seed(0)
-    outcome = copies.reset(seed, {})
+    outcome = batch.reset(seed, {})
     while True:
         yield outcome
         if outcome.masks is None:
-            outcome = copies.step(layout.pack(space.sample()))
+            outcome = batch.step(layout.pack(space.sample()))
         else:
-            outcome = copies.step(description.masking.sample(outcome.masks, space.np_random))
+            outcome = batch.step(description.masking.sample(outcome.masks, space.np_random))
 
 
 class _Probe:
@@ -75,7 +75,7 @@ class _Probe:
             return False
         deadline, alone = time.monotonic() + _TRIALS_SECONDS, self.rollout(env)
         repeats, changes = np.ones((2, len(alone)), bool)
-        for trial in range(1, _MOST_TRIALS + 1):
+        for trial in range(1, _MAX_TRIALS + 1):
             repeats &= self.rollout(env) == alone
             late = time.monotonic() > deadline
             if late and not repeats.all():
@@ -83,20 +83,20 @@ class _Probe:
             changes &= self.rollout(env, other) != alone
             if not (repeats & changes).any():
                 return False
-            if late and trial >= _FEWEST_TRIALS:
+            if late and trial >= _MIN_TRIALS:
                 break
         return True
 
     def rollout(self, env: Env, other: Env | None = None) -> Array:
-        """What `env` showed and paid, as bytes. `other` takes a step before each of its steps."""
+        """`env`'s observations and rewards, as bytes. `other` steps before each of its steps."""
         self.rollouts += 1
         random.seed(0)
         np.random.seed(0)
         ours = random_steps(env, self._description, 0)
         theirs = other and random_steps(other, self._description, 1)
-        shown = [array.tobytes() for array in next(ours).observations]
+        trace = [array.tobytes() for array in next(ours).observations]
         deadline = time.monotonic() + _ROLLOUT_SECONDS
-        for step in range(1, (self._steps or _MOST_STEPS) + 1):
+        for step in range(1, (self._steps or _MAX_STEPS) + 1):
             if theirs:
                 with _global_generators_restored():
                     if step == 1:
@@ -104,16 +104,16 @@ class _Probe:
                     next(theirs)
             outcome = next(ours)
             arrays = *outcome.observations, outcome.rewards, bool(outcome.endings)
-            shown += [np.asarray(array).tobytes() for array in arrays]
-            if not self._steps and step >= _FEWEST_STEPS and time.monotonic() > deadline:
+            trace += [np.asarray(array).tobytes() for array in arrays]
+            if not self._steps and step >= _MIN_STEPS and time.monotonic() > deadline:
                 break
         self._steps = step
-        return np.frombuffer(b"".join(shown), np.uint8)
+        return np.frombuffer(b"".join(trace), np.uint8)
 
 
 @contextmanager
 def _global_generators_restored() -> Iterator[None]:
-    """Copies that only draw from one global generator do each other no harm."""
+    """Undo any use of the global generators, since sharing only those does no harm."""
     python, numpy = random.getstate(), np.random.get_state()
     try:
         yield

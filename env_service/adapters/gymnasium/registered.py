@@ -6,7 +6,7 @@ from typing import Any, Literal
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
-from env_service.adapters.gymnasium.factories import Factory
+from env_service.adapters.gymnasium.factories import EnvCreator
 from stepwire.errors import NotReadyError
 
 PREFIX = "gym:"
@@ -15,16 +15,16 @@ _SAFE_TEXT = {"map_name": Literal["4x4", "8x8"]}
 """Text options that are known not to be paths."""
 
 
-def registered_factory(name: str) -> Factory:
-    """A factory with the environment's own signature. Only a registered id is ever looked up."""
+def registered_creator(name: str) -> EnvCreator:
+    """A creator with the environment's own signature. Only a registered id is ever looked up."""
     spec = gymnasium.registry[name.removeprefix(PREFIX)]
     try:
-        creator: Any = spec.entry_point
-        creator = load_env_creator(creator) if isinstance(creator, str) else creator
+        entry_point: Any = spec.entry_point
+        entry_point = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
         raise NotReadyError(f"{name} needs a package that the service lacks: {error}") from None
 
-    def factory(**options: Any) -> gymnasium.Env[Any, Any]:
+    def creator(**options: Any) -> gymnasium.Env[Any, Any]:
         return gymnasium.make(spec, disable_env_checker=True, **options)
 
     parameters = [
@@ -34,7 +34,7 @@ def registered_factory(name: str) -> Factory:
             default=spec.kwargs.get(key, parameter.default),
             annotation=_SAFE_TEXT.get(key, parameter.annotation),
         )
-        for key, parameter in inspect.signature(creator).parameters.items()
+        for key, parameter in inspect.signature(entry_point).parameters.items()
     ]
-    vars(factory).update(__signature__=inspect.Signature(parameters), spec=spec)
-    return factory
+    vars(creator).update(__signature__=inspect.Signature(parameters), spec=spec)
+    return creator

@@ -1,4 +1,4 @@
-"""Copies that are each a `gymnasium.Env`, taken as people write them."""
+"""A batch made of separate `gymnasium.Env` instances."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,82 +11,79 @@ import numpy as np
 import psutil
 
 from env_service.adapters.gymnasium.masking import MASK_METHOD, MaskReader
-from env_service.base import RestartingCopies
+from env_service.base import AutoresetBatch
 from stepwire.core import limits
 from stepwire.core.arrays import Array, Batch, Flags, Integers
 from stepwire.core.description import Description
-from stepwire.core.outcome import (
-    MASK_KEY,
-    TERMINATED,
-    TRUNCATED,
-    Endings,
-    Info,
-    Outcome,
-)
+from stepwire.core.outcome import MASK_KEY, TERMINATED, TRUNCATED, Endings, Info, Outcome
 from stepwire.errors import InvalidInputError, LimitError
 
 Env = gymnasium.Env[Any, Any]
 
 
-class View(NamedTuple):
-    """What one copy showed. Environments reuse buffers, so it is copied if any will run again."""
+class Snapshot(NamedTuple):
+    """One copy's observation, mask and info. They are copied, since environments reuse buffers."""
 
     parts: list[Array]
     mask: Array | None
     info: Info | None
 
 
-class SingleEnvBatch(RestartingCopies):
+class SingleEnvBatch(AutoresetBatch):
+    """Steps its instances in turn. Copy i is seeded with seed + i, as in `SyncVectorEnv`."""
+
     def __init__(
         self,
         make: Callable[[], Env],
-        count: int,
         description: Description,
         with_info: bool,
-        render_mode: str = "",
+        render_mode: str,
+        count: int,
     ) -> None:
         super().__init__(count, render_mode)
         self._masks, self._masked = MaskReader(description), description.has_masks
         self._description, self._with_info = description, with_info
-        self._restarts = not description.device  # its guard decides when a device may be reset
+        self._autoreset = not description.device  # its guard decides when a device may be reset
         with ExitStack() as stack:
             self.envs = [stack.enter_context(env) for env in _within_memory(make, count)]
             self._mask_methods = [_mask_method(env) for env in self.envs]
-            self._open = stack.pop_all()
-        self._views: list[View] = []
+            self._resources = stack.pop_all()
+        self._snapshots: list[Snapshot] = []
 
     def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
-        views = {copy: view._replace(info=None) for copy, view in enumerate(self._views)}
+        snapshots = {
+            copy: snapshot._replace(info=None) for copy, snapshot in enumerate(self._snapshots)
+        }
         for copy in copies.tolist():
             keywords: Info = {} if seed is None else {"seed": seed + copy}
             if options:
                 keywords["options"] = options
-            views[copy] = self._view(copy, *self.envs[copy].reset(**keywords))
-        self._views = list(views.values())
-        observations, masks, infos = self._stack(self._views, range(self.count))
+            snapshots[copy] = self._snapshot(copy, *self.envs[copy].reset(**keywords))
+        self._snapshots = list(snapshots.values())
+        observations, masks, infos = self._stack(self._snapshots, range(self.count))
         return Outcome(observations, masks=masks, infos=infos)
 
     def step(self, actions: Batch) -> Outcome:
-        views, rewards, ended, reasons, finals = [], [], [], [], []
+        snapshots, rewards, ended, reasons, finals = [], [], [], [], []
         for copy, action in enumerate(self._description.actions.unstack(actions)):
             env = self.envs[copy]
             observation, reward, terminated, truncated, info = env.step(action)
             rewards.append(as_reward(reward))
-            over = bool(terminated or truncated)
-            view = self._view(copy, observation, info, detach=over or self.count > 1)
-            if self.render_mode and self._restarts and copy == 0:
-                self.keep_final_frame([copy] if over else [])
-            if over:
+            done = bool(terminated or truncated)
+            snapshot = self._snapshot(copy, observation, info, detach=done or self.count > 1)
+            if self.render_mode and self._autoreset and copy == 0:
+                self.keep_final_frame([copy] if done else [])
+            if done:
                 ended.append(copy)
                 reasons.append(TERMINATED * bool(terminated) | TRUNCATED * bool(truncated))
-                finals.append(view)
-                if self._restarts:
-                    view = self._view(copy, *env.reset())
-            views.append(view)
-        self._views = views
-        observations, masks, infos = self._stack(views, range(len(views)))
+                finals.append(snapshot)
+                if self._autoreset:
+                    snapshot = self._snapshot(copy, *env.reset())
+            snapshots.append(snapshot)
+        self._snapshots = snapshots
+        observations, masks, infos = self._stack(snapshots, range(len(snapshots)))
         outcome = Outcome(observations, np.array(rewards), masks, None, infos)
-        if masks is not None and not self._restarts:
+        if masks is not None and not self._autoreset:
             masks[ended] = True
         if ended:
             outcome.endings = Endings(
@@ -102,26 +99,30 @@ class SingleEnvBatch(RestartingCopies):
             self.envs[0].get_wrapper_attr("stop")()
 
     def close(self) -> None:
-        self._open.close()
+        self._resources.close()
 
-    def _view(self, copy: int, observation: Any, info: Info, detach: bool = True) -> View:
+    def _snapshot(self, copy: int, observation: Any, info: Info, detach: bool = True) -> Snapshot:
         mask = info.get(MASK_KEY) if info else None
         if mask is None and (method := self._mask_methods[copy]):
             mask = method()
         if mask is not None:
             mask, self._masked = self._masks.row(mask), True
         kept = deepcopy(info) if self._with_info and info else None
-        return View(self._description.observations.split(observation, detach), mask, kept)
+        return Snapshot(self._description.observations.split(observation, detach), mask, kept)
 
     def _stack(
-        self, views: list[View], copies: Sequence[int]
+        self, snapshots: list[Snapshot], copies: Sequence[int]
     ) -> tuple[Batch, Flags | None, dict[int, Info]]:
-        observations = self._description.observations.stack([view.parts for view in views])
+        observations = self._description.observations.stack(
+            [snapshot.parts for snapshot in snapshots]
+        )
         masks, infos = None, {}
         if self._masked:
-            masks = self._masks.stack([view.mask for view in views], observations)
+            masks = self._masks.batch(
+                self._masks.stack([snapshot.mask for snapshot in snapshots]), observations
+            )
         if self._with_info:
-            infos = {copy: v.info for copy, v in zip(copies, views, strict=True) if v.info}
+            infos = {copy: s.info for copy, s in zip(copies, snapshots, strict=True) if s.info}
         return observations, masks, infos
 
 
@@ -130,7 +131,7 @@ def _mask_method(env: Env) -> Callable[[], Any] | None:
 
 
 def _within_memory(make: Callable[[], Env], count: int) -> Iterator[Env]:
-    """What a copy of someone else's environment needs is known only by making it."""
+    """Make the instances, measuring memory as it goes, since none declares what it needs."""
     process = psutil.Process()
     before = process.memory_info().rss
     for made in range(1, count + 1):
@@ -147,7 +148,7 @@ def as_frame(frame: Any) -> Array | str:
 
 
 def as_reward(reward: Any) -> float:
-    """Any one finite number, even inside an array or a list."""
+    """A reward as a float: any one finite number, even inside an array or a list."""
     try:
         number = float(reward if isinstance(reward, float | int) else np.asarray(reward).item())
     except (TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""Copies that are one `gymnasium.vector.VectorEnv`, in any of its autoreset modes."""
+"""A batch made of one `gymnasium.vector.VectorEnv`, in any of its autoreset modes."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,7 +9,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from env_service.adapters.gymnasium.masking import MASK_METHOD, MaskReader
 from env_service.adapters.gymnasium.single import as_frame, as_reward
-from env_service.base import RestartingCopies
+from env_service.base import AutoresetBatch
 from stepwire.core.arrays import Array, Batch, Integers
 from stepwire.core.description import Description
 from stepwire.core.masks import RESET_MASK
@@ -24,19 +24,17 @@ from stepwire.core.outcome import (
 )
 from stepwire.errors import InvalidInputError
 
+AnyVectorEnv = VectorEnv[Any, Any, Any]
 
-class VectorEnvBatch(RestartingCopies):
-    """In next-step mode, the step that only restarts a copy is reported as an interruption.
 
-    Its action does not run, so nothing may be learned from it.
+class VectorEnvBatch(AutoresetBatch):
+    """Presents a `VectorEnv` as a batch that restarts each copy in the step that ends it.
+
+    In next-step mode, a step that only restarts a copy runs no action, so it is an interruption.
     """
 
     def __init__(
-        self,
-        env: VectorEnv[Any, Any, Any],
-        description: Description,
-        with_info: bool,
-        render_mode: str,
+        self, env: AnyVectorEnv, description: Description, with_info: bool, render_mode: str
     ) -> None:
         super().__init__(env.num_envs, render_mode)
         self._env, self._description, self._with_info = env, description, with_info
@@ -50,12 +48,12 @@ class VectorEnvBatch(RestartingCopies):
     def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
         self._restarting[copies] = False
         if len(copies) == self.count:
-            self._last = self._view(*self._env.reset(seed=seed, options=options or None))
+            self._last = self._outcome(*self._env.reset(seed=seed, options=options or None))
             return self._last
         before, kept = self._last, ~np.isin(np.arange(self.count), copies)
         if not len(copies):
             return Outcome(before.observations, masks=before.masks)
-        after = self._view(*self._env.reset(seed=seed, options=options | {RESET_MASK: ~kept}))
+        after = self._outcome(*self._env.reset(seed=seed, options=options | {RESET_MASK: ~kept}))
         for old, new in zip(before.observations, after.observations, strict=True):
             if old[kept].tobytes() != new[kept].tobytes():
                 raise InvalidInputError(f"it restarted copies that {RESET_MASK} did not mark")
@@ -70,11 +68,11 @@ class VectorEnvBatch(RestartingCopies):
         observations, rewards, terminated, truncated, info = self._env.step(
             self._description.actions.unpack(actions)
         )
-        outcome = self._last = self._view(observations, info)
-        rewards = np.array(rewards, float).reshape(self._env.num_envs)
+        outcome = self._last = self._outcome(observations, info)
+        rewards = np.array(rewards, float).reshape(self.count)
         as_reward(rewards.sum())
         reasons = np.array(terminated, bool) * TERMINATED | np.array(truncated, bool) * TRUNCATED
-        reasons = reasons.reshape(self._env.num_envs)
+        reasons = reasons.reshape(self.count)
         if self._mode is AutoresetMode.NEXT_STEP:
             ended = reasons != 0
             reasons[self._restarting] = INTERRUPTED
@@ -84,9 +82,11 @@ class VectorEnvBatch(RestartingCopies):
         if reasons.any():
             endings = self._endings(outcome, reasons, info)
             if self._mode is AutoresetMode.DISABLED:
-                going_on = {copy: each for copy, each in outcome.infos.items() if not reasons[copy]}
+                continuing = {
+                    copy: each for copy, each in outcome.infos.items() if not reasons[copy]
+                }
                 outcome = self.restart(endings.copies, None, {})
-                outcome.infos |= going_on
+                outcome.infos |= continuing
             outcome.endings = endings
         if outcome.masks is not None:
             outcome.masks[self._restarting] = True
@@ -100,35 +100,35 @@ class VectorEnvBatch(RestartingCopies):
     def close(self) -> None:
         self._env.close()
 
-    def _view(self, observations: Any, info: Info) -> Outcome:
-        batch = self._description.observations.pack(observations, self._env.num_envs)
-        shown = self._shown(info, self._mask_method)
-        return Outcome(batch, masks=self._reader.batch(shown, batch), infos=self._infos(info))
+    def _outcome(self, observations: Any, info: Info) -> Outcome:
+        batch = self._description.observations.pack(observations, self.count)
+        given = self._given_masks(info, self._mask_method)
+        return Outcome(batch, masks=self._reader.batch(given, batch), infos=self._infos(info))
 
     def _endings(self, outcome: Outcome, reasons: Any, info: Info) -> Endings:
         copies, layout = np.flatnonzero(reasons), self._description.observations
         if self._mode is AutoresetMode.SAME_STEP:
             finals = layout.stack([layout.split(info["final_obs"][copy]) for copy in copies])
             info = info.get("final_info", {})
-            shown = self._shown(info, None)
-            masks = self._reader.batch(None if shown is None else shown[copies], finals)
+            given = self._given_masks(info, None)
+            masks = self._reader.batch(None if given is None else given[copies], finals)
         else:
             finals = [array[copies] for array in outcome.observations]
             masks = None if outcome.masks is None else outcome.masks[copies]
         infos = {copy: each for copy, each in self._infos(info).items() if reasons[copy]}
         return Endings(copies, reasons[copies], finals, masks, infos)
 
-    def _shown(self, info: Info, method: Callable[[], Sequence[Any]] | None) -> Array | None:
+    def _given_masks(self, info: Info, method: Callable[[], Sequence[Any]] | None) -> Array | None:
         """Each copy's mask, from the info or else the method. One that has none allows all."""
-        shown, present = info.get(MASK_KEY), info.get(f"_{MASK_KEY}", True)
-        if shown is None and not method:
+        given, present = info.get(MASK_KEY), info.get(f"_{MASK_KEY}", True)
+        if given is None and not method:
             return None
-        if isinstance(shown, tuple):  # a batch for each part of an action
-            shown = np.hstack(shown)
-        if isinstance(shown, np.ndarray) and shown.dtype != object and np.all(present):
-            return shown.reshape(self.count, -1)
-        own = {MASK_KEY: shown, f"_{MASK_KEY}": np.broadcast_to(present, self.count)}
-        rows = [_row(own, copy).get(MASK_KEY) for copy in range(self.count)]
+        if isinstance(given, tuple):  # a batch for each part of an action
+            given = np.hstack(given)
+        if isinstance(given, np.ndarray) and given.dtype != object and np.all(present):
+            return given.reshape(self.count, -1)
+        own = {MASK_KEY: given, f"_{MASK_KEY}": np.broadcast_to(present, self.count)}
+        rows = [_info_of(own, copy).get(MASK_KEY) for copy in range(self.count)]
         if method and (asked := method()) is not None:
             rows = [each if row is None else row for row, each in zip(rows, asked, strict=True)]
         everything = np.ones(self._description.mask_width, bool)
@@ -138,12 +138,12 @@ class VectorEnvBatch(RestartingCopies):
         if not self._with_info:
             return {}
         own = {key: value for key, value in info.items() if key not in ("final_obs", "final_info")}
-        rows = (_row(own, copy) for copy in range(self._env.num_envs))
+        rows = (_info_of(own, copy) for copy in range(self.count))
         return {copy: row for copy, row in enumerate(rows) if row}
 
 
-def mask_method(env: VectorEnv[Any, Any, Any]) -> Callable[[], Sequence[Any]] | None:
-    """What gives a mask for each copy: the batch's own method, or that of each copy in it."""
+def mask_method(env: AnyVectorEnv) -> Callable[[], Sequence[Any]] | None:
+    """The method that gives every copy's mask: the batch's own method, or that of each copy in it."""
     inner = env.unwrapped
     if own := getattr(env, MASK_METHOD, None) or getattr(inner, MASK_METHOD, None):
         return own
@@ -154,14 +154,14 @@ def mask_method(env: VectorEnv[Any, Any, Any]) -> Callable[[], Sequence[Any]] | 
     return None
 
 
-def _row(info: Info, copy: int) -> Info:
+def _info_of(info: Info, copy: int) -> Info:
     """One copy's share of a vector info, in which "_key" marks the copies that have "key"."""
     row = {}
     for key, value in info.items():
         if key.startswith("_") or (f"_{key}" in info and not info[f"_{key}"][copy]):
             continue
         if isinstance(value, dict):
-            row[key] = _row(value, copy)
+            row[key] = _info_of(value, copy)
         else:
             row[key] = value[copy] if isinstance(value, np.ndarray | list) else value
     return row

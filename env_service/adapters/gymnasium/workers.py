@@ -1,20 +1,19 @@
-"""Copies that compute for long, shared between this process and helpers on the other cores."""
+"""Splits a batch of slow environments between this process and worker processes."""
 
 import os
-import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from itertools import pairwise
-from multiprocessing.connection import Connection
+from contextlib import ExitStack, closing, suppress
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
+from google.protobuf import proto
 
-from env_service.base import BatchedEnv, RestartingCopies
-from stepwire.core.arrays import Batch, Flags, Integers
+from env_service.base import AutoresetBatch, BatchedEnv
+from stepwire.core.arrays import Batch, Integers
 from stepwire.core.description import Description
 from stepwire.core.masks import RESET_MASK
 from stepwire.core.outcome import Endings, Info, Outcome
@@ -24,38 +23,36 @@ from stepwire.wire.arrays import write_batch
 from stepwire.wire.outcomes import OutcomeReader
 from stepwire.wire.values import encode_map
 
-NAME = "helper"
-"""What a helper calls a custom environment."""
+NAME = "worker"
+"""The name under which a worker serves its environment."""
 CORES = os.cpu_count() or 1
-_spare_helpers = threading.BoundedSemaphore(CORES)  # over all sessions
+_free_workers = threading.BoundedSemaphore(CORES)  # over all sessions
 
 
-class Helper:
-    """Speaks the contract's messages to `env_service.transport.worker_process`, over a socket pair."""
+class Worker:
+    """A process that steps some of a batch's copies, by length-prefixed messages on its pipes."""
 
     def __init__(self, target: str, request: pb.Open, description: Description) -> None:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "env_service.transport.worker_process", target],
-                stdin=theirs.fileno(),
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                start_new_session=True,
-            )
-        self._pipe = Connection(ours.detach())
-        self._reader = OutcomeReader(description, request.copies)
-        self.send(pb.SessionRequest(open=request))
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-m", "env_service.transport.worker_process", target],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            start_new_session=True,  # Ctrl-C is for the service, which then closes its workers
+        )
+        self._reader, self._sequence = OutcomeReader(description, request.copies), count(1)
+        self.send(pb.SessionRequest(open=request, session_id="the only session"))
 
     def send(self, request: pb.SessionRequest) -> None:
-        self._pipe.send_bytes(request.SerializeToString())
+        request.sequence = next(self._sequence)
+        with suppress(OSError):  # if it has died, `receive` says how
+            proto.serialize_length_prefixed(request, self._process.stdin)
+            self._process.stdin.flush()
 
     def receive(self) -> pb.SessionResponse:
-        try:
-            answer = pb.OfferRequest.FromString(self._pipe.recv_bytes())
-        except (EOFError, OSError):
-            raise EnvironmentFailedError(
-                f"its process ended with status {self._process.wait()}"
-            ) from None
+        answer = proto.parse_length_prefixed(pb.OfferRequest, self._process.stdout)
+        if answer is None:
+            raise EnvironmentFailedError(f"its process ended with status {self._process.wait()}")
         if answer.HasField("status"):
             raise EnvironmentFailedError(answer.status.message)
         return answer.session
@@ -64,16 +61,16 @@ class Helper:
         return self._reader.read(self.receive().outcome, stepped=stepped)
 
     def close(self) -> None:
-        self._pipe.close()
-        threading.Thread(target=self._process.wait, daemon=True).start()
+        """Close its input, which ends it, without waiting for a step that may hang."""
+        threading.Thread(target=self._process.communicate, daemon=True).start()
 
 
-class ShardedBatch(RestartingCopies):
-    """Copy i is seeded the same wherever it runs, so sharing out changes no result."""
+class MultiprocessBatch(AutoresetBatch):
+    """A batch spread over the cores. Copy i gets the same seed wherever it runs."""
 
     def __init__(
         self,
-        here: Callable[[int], BatchedEnv],
+        local: Callable[[int], BatchedEnv],
         target: str,
         request: pb.Open,
         description: Description,
@@ -81,75 +78,60 @@ class ShardedBatch(RestartingCopies):
         super().__init__(request.copies)
         with ExitStack() as stack:
             parts = 1
-            while parts < min(CORES, request.copies) and _spare_helpers.acquire(blocking=False):
-                stack.callback(_spare_helpers.release)
+            while parts < min(CORES, self.count) and _free_workers.acquire(blocking=False):
+                stack.callback(_free_workers.release)
                 parts += 1
-            self._edges = [request.copies * part // parts for part in range(parts + 1)]
-            self._helpers = []
-            for first, last in pairwise(self._edges[1:]):
+            self._bounds = [self.count * part // parts for part in range(parts + 1)]
+            self._workers = []
+            for first, last in pairwise(self._bounds[1:]):
                 request.copies = last - first
-                self._helpers.append(Helper(target, request, description))
-                stack.callback(self._helpers[-1].close)
-            self._own = here(self._edges[1])
-            stack.callback(self._own.close)
-            for helper in self._helpers:
-                helper.receive()
+                self._workers.append(
+                    stack.enter_context(closing(Worker(target, request, description)))
+                )
+            self._local = stack.enter_context(closing(local(self._bounds[1])))
+            for worker in self._workers:
+                worker.receive()
             self._resources = stack.pop_all()
 
     def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
-        marked = np.split(np.isin(np.arange(self.count), copies), self._edges[1:-1])
+        marked = np.split(np.isin(np.arange(self.count), copies), self._bounds[1:-1])
         ours, *shares = (options | {RESET_MASK: share} for share in marked)
-        for helper, first, share in zip(self._helpers, self._edges[1:], shares, strict=False):
+        for worker, first, share in zip(self._workers, self._bounds[1:], shares, strict=False):
             theirs = None if seed is None else (seed + first) % 2**64
-            helper.send(pb.SessionRequest(reset=pb.Reset(seed=theirs, options=encode_map(share))))
-        return self._join(self._own.reset(seed, ours), stepped=False)
+            worker.send(pb.SessionRequest(reset=pb.Reset(seed=theirs, options=encode_map(share))))
+        return self._join(self._local.reset(seed, ours), stepped=False)
 
     def step(self, actions: Batch) -> Outcome:
-        for helper, (first, last) in zip(self._helpers, pairwise(self._edges[1:]), strict=True):
+        for worker, (first, last) in zip(self._workers, pairwise(self._bounds[1:]), strict=True):
             request = pb.SessionRequest()
             write_batch(request.step.actions, [array[first:last] for array in actions])
-            helper.send(request)
-        return self._join(self._own.step([x[: self._edges[1]] for x in actions]), stepped=True)
+            worker.send(request)
+        return self._join(self._local.step([x[: self._bounds[1]] for x in actions]), stepped=True)
 
     def close(self) -> None:
         self._resources.close()
 
     def _join(self, own: Outcome, *, stepped: bool) -> Outcome:
-        outcomes = [own, *(helper.outcome(stepped=stepped) for helper in self._helpers)]
-        placed = list(zip(self._edges, outcomes, strict=False))
-        whole = Outcome(**_views(placed), rewards=_joined([each.rewards for each in outcomes]))
+        outcomes = [own, *(worker.outcome(stepped=stepped) for worker in self._workers)]
+        placed = list(zip(self._bounds, outcomes, strict=False))
+        whole = Outcome(**_concatenate(placed))
+        if stepped:
+            whole.rewards = np.hstack([each.rewards for each in outcomes])  # type: ignore[misc]
         if ended := [(first, each.endings) for first, each in placed if each.endings]:
             copies = np.concatenate([first + each.copies for first, each in ended])
             reasons = np.concatenate([each.reasons for _, each in ended])
-            whole.endings = Endings(copies, reasons, **_views(ended))
+            whole.endings = Endings(copies, reasons, **_concatenate(ended))
         return whole
 
 
-def _views(placed: Sequence[tuple[int, Outcome | Endings]]) -> dict[str, Any]:
-    columns = zip(*(each.observations for _, each in placed), strict=True)
-    return {
-        "observations": [np.concatenate(column) for column in columns],
-        "masks": _masks([each for _, each in placed]),
-        "infos": {
-            first + copy: info for first, each in placed for copy, info in each.infos.items()
-        },
-    }
-
-
-def _masks(views: Sequence[Outcome | Endings]) -> Flags | None:
-    """A process whose copies showed no mask allows them everything."""
-    widths = [view.masks.shape[1] for view in views if view.masks is not None]
-    if not widths:
-        return None
-    return np.concatenate(
-        [
-            np.ones((len(view.observations[0]), widths[0]), bool)
-            if view.masks is None
-            else view.masks
-            for view in views
-        ]
-    )
-
-
-def _joined(arrays: Sequence[Any]) -> Any:
-    return None if arrays[0] is None else np.concatenate(arrays)
+def _concatenate(placed: Sequence[tuple[int, Outcome | Endings]]) -> dict[str, Any]:
+    """The observations, masks and infos of several parts, each given with its first copy."""
+    parts = [part for _, part in placed]
+    leaves = zip(*(part.observations for part in parts), strict=True)
+    infos = {first + copy: info for first, part in placed for copy, info in part.infos.items()}
+    masks = None
+    if widths := [part.masks.shape[1] for part in parts if part.masks is not None]:
+        allow_all = [np.ones((len(part.observations[0]), widths[0]), bool) for part in parts]
+        pairs = zip(parts, allow_all, strict=True)
+        masks = np.concatenate([ones if part.masks is None else part.masks for part, ones in pairs])
+    return {"observations": list(map(np.concatenate, leaves)), "masks": masks, "infos": infos}

@@ -11,22 +11,18 @@ from gymnasium import spaces
 from pydantic import Field, create_model
 
 from env_service.adapters.gymnasium.factories import FactoryOptions, GymnasiumFactory
-from env_service.adapters.open_spiel.observations import Sight
-from env_service.adapters.open_spiel.opponents import (
-    Opponent,
-    hides_something,
-    perfect_player,
-    random_player,
-    searching_player,
-)
+from env_service.adapters.open_spiel import opponents
+from env_service.adapters.open_spiel.observations import ObservationEncoder
 from env_service.envs.rendering.canvas import text_picture
 from stepwire.core.outcome import MASK_KEY, Info
 from stepwire.errors import InvalidInputError
 
-_LARGEST_PARAMETER = 100  # boards and decks; a game's memory can grow as a power of these
+_MAX_PARAMETER = 100  # boards and decks; a game's memory can grow as a power of these
 
 
 class GameOptions(FactoryOptions):
+    """The options that every game takes."""
+
     side: Literal["first", "second", "either"] = "first"
     """The learner plays first, second, or either by a coin's toss."""
     opponent: Literal["random", "search", "perfect", "client"] = "random"
@@ -40,7 +36,7 @@ class GameOptions(FactoryOptions):
 
 @cache
 def games() -> dict[str, Any]:
-    """Those that take turns, can be seen as numbers, and need no file."""
+    """The games on offer: those that take turns, have observation tensors, and need no file."""
     return {
         kind.short_name: kind
         for kind in pyspiel.registered_games()
@@ -53,11 +49,11 @@ def games() -> dict[str, Any]:
 
 
 def options_of(name: str) -> type[GameOptions]:
-    """A game's own parameters are options too, except those that are text."""
+    """A game's options: the common ones, and its own parameters that are not text."""
     fields: dict[str, Any] = {}
     for key, default in games()[name].parameter_specification.items():
         if isinstance(default, bool | int | float) and key not in GameOptions.model_fields:
-            most = max(_LARGEST_PARAMETER, abs(default))
+            most = max(_MAX_PARAMETER, abs(default))
             bounds = Field() if isinstance(default, bool) else Field(ge=min(default, 0), le=most)
             fields[key] = Annotated[type(default), bounds], default
     return create_model("Options", __base__=GameOptions, **fields)
@@ -67,23 +63,19 @@ def build(name: str, options: GameOptions) -> GymnasiumFactory:
     parameters = options.model_dump(exclude_unset=True, exclude=set(GameOptions.model_fields))
     try:
         game = pyspiel.load_game(name, parameters)
-        sight = Sight(game)
+        encode = ObservationEncoder(game)
     except pyspiel.SpielError as error:
         raise InvalidInputError(f"{name} refuses these options: {error}") from None
     if options.side != "first" and game.num_players() < 2:
         raise InvalidInputError(f"{name} has one player, so its side is first")
-    opponent: Opponent | None = None if options.opponent == "client" else random_player
-    if options.opponent == "search":
-        opponent = searching_player(game, options.simulations)
-    elif options.opponent == "perfect":
-        opponent = perfect_player(game)
+    opponent = opponents.make_opponent(game, options.opponent, options.simulations)
 
-    def factory(render_mode: str | None = None) -> Game:
-        return Game(game, sight, opponent, options, render_mode)
+    def creator(render_mode: str | None = None) -> Game:
+        return Game(game, encode, opponent, options, render_mode)
 
     seconds = 1e-3 if options.opponent == "search" else 2e-5
     limit = options.model_dump(include={"time_limit"}, exclude_unset=True)
-    return GymnasiumFactory(factory, seconds, FactoryOptions(**limit), independent=True)
+    return GymnasiumFactory(creator, seconds, FactoryOptions(**limit), independent=True)
 
 
 def result_of(state: Any, player: int) -> float:
@@ -106,20 +98,20 @@ def result_of(state: Any, player: int) -> float:
 
 
 class Game(gymnasium.Env[Any, Any]):
-    """A move that is not allowed forfeits the game."""
+    """One player's side of an OpenSpiel game. An illegal move forfeits it."""
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "stepwire": {"discount": 1.0}}  # noqa: RUF012
 
     def __init__(
         self,
         game: Any,
-        sight: Sight,
-        opponent: Opponent | None,
+        encode: ObservationEncoder,
+        opponent: opponents.Opponent | None,
         options: GameOptions,
         render_mode: str | None,
     ) -> None:
-        self._game, self._sight, self._opponent, self._options = game, sight, opponent, options
-        self.observation_space, self.render_mode = sight.space, render_mode
+        self._game, self._encode, self._opponent, self._options = game, encode, opponent, options
+        self.observation_space, self.render_mode = encode.space, render_mode
         self.action_space = spaces.Discrete(game.num_distinct_actions())
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
@@ -130,7 +122,7 @@ class Game(gymnasium.Env[Any, Any]):
             self._state = self._game.new_initial_state()
             self._let_others_move()
             if not self._state.is_terminal():
-                return self._view()
+                return self._observe()
         raise InvalidInputError("this side never gets a turn")
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
@@ -142,7 +134,7 @@ class Game(gymnasium.Env[Any, Any]):
             result = 0.0
             if state.is_terminal():
                 result = state.returns()[self._player] if scored else result_of(state, self._player)
-        observation, info = self._view()
+        observation, info = self._observe()
         reward = max(result, 0.0) if self._options.reward == "win" else result
         if not legal:
             info["illegal"] = True
@@ -155,11 +147,12 @@ class Game(gymnasium.Env[Any, Any]):
     def _let_others_move(self) -> None:
         state = self._state
         while not state.is_terminal() and state.current_player() != self._player:
-            if not (player := random_player if state.is_chance_node() else self._opponent):
+            policy = opponents.random_move if state.is_chance_node() else self._opponent
+            if not policy:
                 return
-            state.apply_action(player(state, self.np_random))
+            state.apply_action(policy(state, self.np_random))
 
-    def _view(self) -> tuple[Any, Info]:
+    def _observe(self) -> tuple[Any, Info]:
         state, legal = self._state, self._state.legal_actions()
         info: Info = {MASK_KEY: np.zeros(self._game.num_distinct_actions(), np.int8)}
         info[MASK_KEY][legal] = 1
@@ -168,10 +161,10 @@ class Game(gymnasium.Env[Any, Any]):
             info["learners_turn"] = mover == self._player
             info["moves"] = {str(move): state.action_to_string(move) for move in legal}
             info["board"] = self._board(mover if mover >= 0 else self._player)
-        return self._sight(state, self._player), info
+        return self._encode(state, self._player), info
 
     def _board(self, player: int) -> str:
-        if not hides_something(self._game) or self._state.is_terminal():
+        if not opponents.has_hidden_information(self._game) or self._state.is_terminal():
             return str(self._state)
         if self._game.get_type().provides_observation_string:
             return self._state.observation_string(player)

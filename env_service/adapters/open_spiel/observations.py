@@ -5,21 +5,22 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from env_service.adapters.open_spiel.opponents import hides_something, random_player
+from env_service.adapters.open_spiel.opponents import has_hidden_information, random_move
 from stepwire.core.arrays import Array
 from stepwire.core.spaces import Space
 
 _SAMPLE_GAMES = 30
 
 
-class Sight:
-    """Where each cell of a board is always in exactly one plane, a cell is one category, so that a
-    small game fits a table.
+class ObservationEncoder:
+    """Turns a game's state into one player's observation.
+
+    A board of one-hot planes becomes one category a cell, so that a small game fits a table.
     """
 
     def __init__(self, game: Any) -> None:
         kind = game.get_type()
-        needs_recall = hides_something(game) or not kind.provides_observation_tensor
+        needs_recall = has_hidden_information(game) or not kind.provides_observation_tensor
         recalls = needs_recall and kind.provides_information_state_tensor
         self._tensor = "information_state_tensor" if recalls else "observation_tensor"
         shape = getattr(game, f"{self._tensor}_shape")()
@@ -36,11 +37,11 @@ class Sight:
         return numbers.reshape(self._planes, -1).argmax(axis=0) if self._planes else numbers
 
     def _samples(self, game: Any) -> list[Array]:
-        random, seen = np.random.default_rng(0), list[Array]()
+        random, samples = np.random.default_rng(0), list[Array]()
         for _ in range(_SAMPLE_GAMES):
             state = game.new_initial_state()
-            while not state.is_terminal() and len(seen) < 50 * _SAMPLE_GAMES:
+            while not state.is_terminal() and len(samples) < 50 * _SAMPLE_GAMES:
                 if not state.is_chance_node():
-                    seen.append(self(state, state.current_player()))
-                state.apply_action(random_player(state, random))
-        return seen
+                    samples.append(self(state, state.current_player()))
+                state.apply_action(random_move(state, random))
+        return samples

@@ -10,16 +10,25 @@ from stepwire.errors import InvalidInputError, LimitError
 
 Opponent = Callable[[Any, np.random.Generator], int]
 
-_MOST_POSITIONS = 200_000
-_DEEPEST = 200  # moves
+_MAX_POSITIONS = 200_000
+_MAX_DEPTH = 200  # moves
 
 
-def hides_something(game: Any) -> bool:
+def make_opponent(game: Any, kind: str, simulations: int) -> Opponent | None:
+    """The opponent of this kind, or None where the client moves for it."""
+    if kind in ("client", "random"):
+        return random_move if kind == "random" else None
+    if has_hidden_information(game):
+        raise InvalidInputError(f"opponent={kind} would see what this game hides; use random")
+    return _mcts_opponent(game, simulations) if kind == "search" else _perfect_opponent(game)
+
+
+def has_hidden_information(game: Any) -> bool:
     return game.get_type().information != pyspiel.GameType.Information.PERFECT_INFORMATION
 
 
-def random_player(state: Any, random: np.random.Generator) -> int:
-    """It also plays for chance, with chance's own odds."""
+def random_move(state: Any, random: np.random.Generator) -> int:
+    """A uniformly random legal move or, at a chance node, an outcome by its probability."""
     if state.is_chance_node():
         moves, odds = zip(*state.chance_outcomes(), strict=True)
         return moves[np.searchsorted(np.cumsum(odds[:-1]), random.random())]
@@ -27,8 +36,8 @@ def random_player(state: Any, random: np.random.Generator) -> int:
     return moves[int(random.random() * len(moves))]
 
 
-def searching_player(game: Any, simulations: int) -> Opponent:
-    _check_open(game, "search")
+def _mcts_opponent(game: Any, simulations: int) -> Opponent:
+    """Monte Carlo tree search with UCT (Kocsis and Szepesvari, 2006) and random rollouts."""
 
     def play(state: Any, random: np.random.Generator) -> int:
         seed = int(random.integers(1 << 31))
@@ -39,16 +48,15 @@ def searching_player(game: Any, simulations: int) -> Opponent:
     return play
 
 
-def perfect_player(game: Any) -> Opponent:
-    """Solves the whole game once, and then takes any of the best moves."""
-    _check_open(game, "perfect")
+def _perfect_opponent(game: Any) -> Opponent:
+    """Solves the whole game once by backward induction, and then takes any best move."""
     known: dict[tuple[str, int], np.ndarray] = {}
 
     def returns(state: Any) -> np.ndarray:
         if state.is_terminal():
             return np.array(state.returns())
         if (key := (str(state), state.current_player())) not in known:
-            if len(known) > _MOST_POSITIONS or state.move_number() > _DEEPEST:
+            if len(known) > _MAX_POSITIONS or state.move_number() > _MAX_DEPTH:
                 raise LimitError("this game is too large to play perfectly; use opponent=search")
             if state.is_chance_node():
                 known[key] = np.sum(
@@ -66,8 +74,3 @@ def perfect_player(game: Any) -> Opponent:
 
     returns(game.new_initial_state())
     return play
-
-
-def _check_open(game: Any, opponent: str) -> None:
-    if hides_something(game):
-        raise InvalidInputError(f"opponent={opponent} would see what this game hides; use random")

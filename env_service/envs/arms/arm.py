@@ -1,4 +1,4 @@
-"""A jointed arm under MuJoCo's physics. A task supplies the model, the starts and the judging."""
+"""A jointed arm under MuJoCo's physics. A task supplies the model, the starts and the goal."""
 
 import os
 from abc import abstractmethod
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium import spaces
 
-from env_service.base import BatchedEnv, EnvFactory, RestartingCopies
+from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory
 from env_service.envs.rendering.canvas import Canvas
 from stepwire.core import plugins
 from stepwire.core.arrays import Array, Batch, Flags, Floats, Integers
@@ -18,12 +18,12 @@ plugins.need("mujoco", "mujoco")
 import mujoco  # noqa: E402
 from mujoco.rollout import Rollout  # noqa: E402
 
-_COPIES_A_THREAD = 4
+_COPIES_PER_THREAD = 4
 _CONTROLS = int(mujoco.mjtState.mjSTATE_CTRL) | int(mujoco.mjtState.mjSTATE_EQ_ACTIVE)
 
 
 class ArmTask(EnvFactory):
-    """Everything moves in the x-z plane. A state is the time, the positions and the velocities."""
+    """A task for an arm in the x-z plane. A state is the time, positions and velocities."""
 
     substeps = 20
     view: tuple[float, float, float, float]
@@ -56,37 +56,39 @@ class ArmTask(EnvFactory):
     def observe(self, positions: Floats, velocities: Floats, controls: Floats) -> Array: ...
 
     @abstractmethod
-    def judge(self, positions: Floats, velocities: Floats) -> tuple[Flags, Flags]:
-        """Whether each episode is over, and whether it won, from [copy, substep, joint]."""
+    def check_goal(self, positions: Floats, velocities: Floats) -> tuple[Flags, Flags]:
+        """Whether each episode is over, and whether it succeeded, from [copy, substep, joint]."""
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> BatchedEnv:
-        return Arms(self, copies, render_mode)
+        return ArmBatch(self, copies, render_mode)
 
 
-class Arms(RestartingCopies):
-    """MuJoCo steps the whole batch in one call, on every core."""
+class ArmBatch(AutoresetBatch):
+    """Copies of an arm task, which MuJoCo steps in one call, on every core."""
 
     def __init__(self, task: ArmTask, count: int, render_mode: str) -> None:
         super().__init__(count, render_mode)
         self._task, model = task, task.physics
-        threads = max(min(os.cpu_count() or 1, count // _COPIES_A_THREAD), 1)
+        threads = max(min(os.cpu_count() or 1, count // _COPIES_PER_THREAD), 1)
         self._rollout = Rollout(nthread=threads if threads > 1 else 0)
         self._workspaces = [mujoco.MjData(model) for _ in range(threads)]
         self._positions, self._velocities = slice(1, 1 + model.nq), slice(1 + model.nq, None)
         self._states = np.zeros((count, 1 + model.nq + model.nv))
         self._controls = np.zeros((count, model.nu + model.neq))
-        self._ages, self._random = np.zeros(count, int), np.random.default_rng()
+        self._elapsed, self._random = np.zeros(count, int), np.random.default_rng()
 
     def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
             self._random = np.random.default_rng(seed)
-        self._restart(copies)
+        self._states[copies] = self._elapsed[copies] = self._controls[copies] = 0
+        self._states[copies, self._positions] = self._task.starts(self._random, len(copies))
+        self._controls[copies, self._task.physics.nu :] = 1
         return Outcome([self._observe()])
 
     def step(self, actions: Batch) -> Outcome:
         task = self._task
         self._controls = task.controls(actions[0], self._controls)
-        paths, _ = self._rollout.rollout(
+        trajectories, _ = self._rollout.rollout(
             task.physics,
             self._workspaces,
             self._states,
@@ -94,15 +96,17 @@ class Arms(RestartingCopies):
             control_spec=_CONTROLS,
             nstep=task.substeps,
         )
-        self._states, self._ages = paths[:, -1].copy(), self._ages + 1
-        over, won = task.judge(paths[:, :, self._positions], paths[:, :, self._velocities])
-        reasons = TERMINATED * over | TRUNCATED * (self._ages >= task.description.time_limit)
-        ended, endings = np.flatnonzero(reasons), None
-        self.keep_final_frame(ended)
+        self._states, self._elapsed = trajectories[:, -1].copy(), self._elapsed + 1
+        over, won = task.check_goal(
+            trajectories[:, :, self._positions], trajectories[:, :, self._velocities]
+        )
+        reasons = TERMINATED * over | TRUNCATED * (self._elapsed >= task.description.time_limit)
+        self.keep_final_frame(ended := np.flatnonzero(reasons))
+        outcome = Outcome([self._observe()], won.astype(np.uint8))
         if len(ended):
-            endings = Endings(ended, reasons[ended], [self._observe()[ended]])
-            self._restart(ended)
-        return Outcome([self._observe()], won.astype(np.uint8), endings=endings)
+            outcome.endings = Endings(ended, reasons[ended], [outcome.observations[0][ended]])
+            outcome.observations = self.restart(ended, None, {}).observations
+        return outcome
 
     def render(self) -> Array:
         """A view from the side, drawn here so that no graphics driver is needed."""
@@ -125,11 +129,6 @@ class Arms(RestartingCopies):
 
     def close(self) -> None:
         self._rollout.close()
-
-    def _restart(self, copies: Integers) -> None:
-        self._states[copies] = self._ages[copies] = self._controls[copies] = 0
-        self._states[copies, self._positions] = self._task.starts(self._random, len(copies))
-        self._controls[copies, self._task.physics.nu :] = 1
 
     def _observe(self) -> Array:
         positions, velocities = self._states[:, self._positions], self._states[:, self._velocities]

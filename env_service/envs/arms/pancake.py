@@ -49,47 +49,42 @@ _MODEL = """
 """
 
 
-class PancakeOptions(Fields):
-    pass
-
-
 class Pancake(ArmTask):
     """Toss a pancake so that it comes to lie in the pan on its other side.
 
     An action turns the elbow and the wrist each down, not at all, or up. It sees their angles, the
-    pancake's place and angle relative to the pan, and the speeds of all five.
+    pancake's position and angle relative to the pan, and the velocities of all five.
     """
 
-    Options = PancakeOptions
     view = -0.15, -0.55, 1.4, 1.4
 
-    def __init__(self, options: PancakeOptions) -> None:
+    def __init__(self, options: Fields) -> None:
         super().__init__(_MODEL, observed=10, choices=[3, 3])
 
     def starts(self, random: np.random.Generator, count: int) -> Floats:
         elbow, tilt, along = random.uniform([-0.25, -0.1, -0.06], [0.1, 0.1, 0.06], (count, 3)).T
-        place = _FOREARM * np.exp(1j * elbow) + (_HANDLE + along + 0.016j) * np.exp(1j * tilt)
-        return np.column_stack([elbow, tilt - elbow, place.real, place.imag, tilt])
+        position = _FOREARM * np.exp(1j * elbow) + (_HANDLE + along + 0.016j) * np.exp(1j * tilt)
+        return np.column_stack([elbow, tilt - elbow, position.real, position.imag, tilt])
 
     def controls(self, actions: Integers, before: Floats) -> Floats:
         return (actions - 1.0) * _TOP_SPEEDS
 
     def observe(self, positions: Floats, velocities: Floats, controls: Floats) -> Array:
-        place, turn = _in_the_pan(positions)
-        return np.column_stack([positions[:, :2], place.real, place.imag, turn, velocities])
+        position, turn = _in_pan_frame(positions)
+        return np.column_stack([positions[:, :2], position.real, position.imag, turn, velocities])
 
-    def judge(self, positions: Floats, velocities: Floats) -> tuple[Flags, Flags]:
-        """It must lie flat in a pan that is nearly level, for the whole of a step."""
-        place, turn = _in_the_pan(positions)
-        inside = (np.abs(place.real) < _PAN) & (np.abs(place.imag - 0.016) < 0.025)
+    def check_goal(self, positions: Floats, velocities: Floats) -> tuple[Flags, Flags]:
+        """Success is lying flipped in a nearly level pan, for the whole of a step."""
+        position, turn = _in_pan_frame(positions)
+        inside = (np.abs(position.real) < _PAN) & (np.abs(position.imag - 0.016) < 0.025)
         level = np.abs(positions[..., 0] + positions[..., 1]) < 0.6
         won = (inside & level & (np.cos(turn) < -0.9)).all(axis=1)
-        fallen = (place.imag[:, -1] < -0.1) | (np.abs(place.real[:, -1]) > 0.5)
+        fallen = (position.imag[:, -1] < -0.1) | (np.abs(position.real[:, -1]) > 0.5)
         return won | fallen, won
 
 
-def _in_the_pan(positions: Floats) -> tuple[Array, Floats]:
-    """The pancake's place from the pan's middle, as along + up * 1j, and its angle to the pan."""
+def _in_pan_frame(positions: Floats) -> tuple[Array, Floats]:
+    """The pancake's offset from the pan's middle, as along + up * 1j, and its angle to the pan."""
     elbow, wrist, x, z, angle = np.moveaxis(positions, -1, 0)
     from_wrist = x + 1j * z - _FOREARM * np.exp(1j * elbow)
     return from_wrist * np.exp(-1j * (elbow + wrist)) - _HANDLE, angle - elbow - wrist

@@ -47,6 +47,8 @@ _MODEL = """
 
 
 class ThrowOptions(Fields):
+    """The options of `throw`."""
+
     target: Annotated[float, Field(ge=0.5, le=4)] = 2.0
     """The spot's distance from the arm's stand, in metres."""
     tolerance: Annotated[float, Field(gt=0, le=1)] = 0.25
@@ -57,10 +59,8 @@ class Throw(ArmTask):
     """Swing a two-jointed arm and let go, so that the ball lands on a spot.
 
     An action turns the shoulder and the elbow each back, not at all, or forward, and holds or
-    releases. It sees their angles and speeds, the ball's place and speed, and whether it is held.
+    releases. It sees their angles and speeds, the ball's position and speed, and if it is held.
     """
-
-    Options = ThrowOptions
 
     def __init__(self, options: ThrowOptions) -> None:
         super().__init__(_MODEL.format(**options.model_dump()), observed=9, choices=[3, 3, 2])
@@ -79,7 +79,7 @@ class Throw(ArmTask):
     def observe(self, positions: Floats, velocities: Floats, controls: Floats) -> Array:
         return np.column_stack([positions, velocities, controls[:, 2]])
 
-    def judge(self, positions: Floats, velocities: Floats) -> tuple[Flags, Flags]:
+    def check_goal(self, positions: Floats, velocities: Floats) -> tuple[Flags, Flags]:
         down = positions[:, :, 3] <= _BALL
         spots = positions[np.arange(len(down)), down.argmax(axis=1), 2]
         over = down.sum(axis=1) > 0

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
-from env_service.base import BatchedEnv, EnvFactory, RestartingCopies
+from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory
 from env_service.envs.rendering.canvas import bar_chart
 from stepwire.core.arrays import Array, Batch, Flags, Floats, Integers
 from stepwire.core.description import Description
@@ -16,10 +16,12 @@ from stepwire.core.validation import Fields
 from stepwire.numerics.compiled import kernel
 from stepwire.numerics.randomness import RngState, new_rng, normals, random_bits, uniform
 
-_RELUCTANCE = 3.0  # the log-odds against a click from a user with no tastes
+_BIAS = 3.0  # P(click) = sigmoid(tastes[advert] @ user - _BIAS)
 
 
 class AdsOptions(Fields):
+    """The options of `ads`."""
+
     adverts: Annotated[int, Field(ge=2, le=10_000)] = 20
     """How many adverts there are to choose from."""
     features: Annotated[int, Field(ge=1, le=1_000)] = 16
@@ -40,8 +42,6 @@ class AdsOptions(Fields):
 
 class Ads(EnvFactory):
     """Choose an advert for each user; a click pays 1."""
-
-    Options = AdsOptions
 
     def __init__(self, options: AdsOptions) -> None:
         self.options, random = options, np.random.default_rng(options.world)
@@ -67,7 +67,7 @@ class Ads(EnvFactory):
         return AdsBatch(self, copies, render_mode)
 
     def tastes(self, users: int) -> Floats:
-        """By advert and feature, once this many users have come."""
+        """The click model's weights, as [advert, feature], once this many users have come."""
         if not self.options.drift:
             return self._tastes
         angle = math.pi / 2 * users / self.options.drift
@@ -78,14 +78,14 @@ class Ads(EnvFactory):
         return (self._phases + users / self.options.lifetime) % 2 <= 1
 
 
-class AdsBatch(RestartingCopies):
-    """Time is counted in this session's users. An advert that is not running gets no click."""
+class AdsBatch(AutoresetBatch):
+    """One user a copy. Time counts this session's users. A masked advert gets no click."""
 
     def __init__(self, ads: Ads, count: int, render_mode: str) -> None:
         super().__init__(count, render_mode)
         self._ads = ads
         self._rng, self._time = new_rng(None), ads.options.elapsed
-        self._everyone = np.arange(count, dtype=np.uint32)
+        self._all_copies = np.arange(count, dtype=np.uint32)
         self._reasons = np.full(count, TERMINATED, np.uint8)
 
     def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
@@ -107,15 +107,15 @@ class AdsBatch(RestartingCopies):
             clicks &= masks[0][actions[0]]
         late = self._delay(clicks) if ads.options.delay else None
         self._shown: int | None = actions[0][0]
-        self.keep_final_frame(self._everyone)
+        self.keep_final_frame(self._all_copies)
         self._time += self.count
         outcome = self._next_users()
         outcome.rewards, outcome.late_rewards = clicks, late
-        outcome.endings = Endings(self._everyone, self._reasons, masks=masks)
+        outcome.endings = Endings(self._all_copies, self._reasons, masks=masks)
         return outcome
 
     def render(self) -> Array | str:
-        chances = 1 / (1 + np.exp(_RELUCTANCE - self._ads.tastes(self._time) @ self._users[0]))
+        chances = 1 / (1 + np.exp(_BIAS - self._ads.tastes(self._time) @ self._users[0]))
         running = range(len(chances)) if self._masks is None else np.flatnonzero(self._masks[0])
         bars = {f"advert {advert}": float(chances[advert]) for advert in running}
         if self.render_mode == "ansi":
@@ -152,8 +152,8 @@ class AdsBatch(RestartingCopies):
 def _clicks(tastes: Floats, users: Array, adverts: Integers, rng: RngState) -> Integers:
     clicks = np.empty(len(users), np.uint8)
     for i in range(len(users)):
-        appeal = 0.0
+        logit = 0.0
         for k in range(users.shape[1]):
-            appeal += tastes[adverts[i], k] * users[i, k]
-        clicks[i] = uniform(rng) * (1 + np.exp(_RELUCTANCE - appeal)) < 1
+            logit += tastes[adverts[i], k] * users[i, k]
+        clicks[i] = uniform(rng) * (1 + np.exp(_BIAS - logit)) < 1
     return clicks

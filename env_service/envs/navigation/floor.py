@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
-from env_service.envs.rendering.canvas import INK, PAPER, Canvas
+from env_service.envs.rendering.canvas import DARK, WHITE, Canvas
 from stepwire.core.arrays import Array, Flags, Integers
 from stepwire.errors import InvalidInputError, LimitError
 from stepwire.numerics.compiled import inlined
@@ -21,7 +21,7 @@ _SLACK = 1.5  # cells: two half diagonals, since clearance is kept by cell and n
 
 @dataclass(frozen=True)
 class Floor:
-    """Square cells, indexed [y, x], with a blocked border. Kernels work in cells, not metres."""
+    """An occupancy grid's distance field, as [y, x], with a blocked border. Kernels use cells."""
 
     clearance: Array
     """From each cell's centre to the edge of the nearest blocked cell; negative inside one."""
@@ -47,21 +47,19 @@ class Floor:
         return cells * self.resolution + self.corner
 
     @cached_property
-    def _backdrop(self) -> Canvas:
+    def _background(self) -> Canvas:
         margin = max(self.clearance.shape) // 60 + 1
         blocked = np.pad(self.clearance < 0, margin, constant_values=True)
         canvas = Canvas(-margin, -margin, *blocked.shape[::-1])
-        canvas.raster([PAPER, INK], blocked)
+        canvas.raster([WHITE, DARK], blocked)
         return canvas
 
     def canvas(self) -> Canvas:
         """A new picture of the floor, to draw on in cells."""
-        return self._backdrop.copy()
+        return self._background.copy()
 
     def open_cells(self, radius: float, margin: float) -> Integers:
-        """The [y, x] of the cells where a disc has `margin` to spare, in the largest region that
-        it can roam.
-        """
+        """The [y, x] where a disc has `margin` to spare, in the largest region open to it."""
         labels, count = ndimage.label(self.clearance > radius)
         sizes = np.bincount(labels[self.clearance > radius + margin], minlength=count + 1)
         if not sizes.any():
@@ -76,19 +74,19 @@ def check_cells(cells: float) -> None:
 
 
 @inlined
-def cast(
+def cast_ray(
     clearance: Array, x: float, y: float, dx: float, dy: float, radius: float, reach: float
 ) -> float:
     """How far a disc can go from (x, y) along the unit vector (dx, dy), up to `reach`.
 
-    A ray is a disc of radius 0. Each stride is as long as the clearance allows (sphere tracing),
-    and never long enough to pass a blocked cell, so the border keeps every look-up on the map.
+    A ray is a disc of radius 0. Each stride is as long as the clearance allows (sphere tracing;
+    Hart, 1996) and never passes a blocked cell, so the border keeps every look-up on the map.
     """
-    gone = 0.0
+    travelled = 0.0
     while True:
-        room = clearance[np.uint64(y + gone * dy), np.uint64(x + gone * dx)] - radius
+        room = clearance[np.uint64(y + travelled * dy), np.uint64(x + travelled * dx)] - radius
         if room <= 0:
-            return min(gone, reach * (1 - 1e-9))
-        if gone >= reach or gone + room - _SLACK >= reach:
+            return min(travelled, reach * (1 - 1e-9))
+        if travelled >= reach or travelled + room - _SLACK >= reach:
             return reach
-        gone = min(gone + max(room - _SLACK, _SHORTEST_STRIDE), reach)
+        travelled = min(travelled + max(room - _SLACK, _SHORTEST_STRIDE), reach)

@@ -9,8 +9,7 @@ from PIL import Image, UnidentifiedImageError
 from pydantic import BeforeValidator, Field
 
 from env_service.base import Probability
-from env_service.envs.tabular.layouts import HOLE, WALL, WATER
-from env_service.envs.tabular.maps import read_map
+from env_service.envs.tabular.maps import HOLE, WALL, WATER, read_map
 from stepwire.core.arrays import Array, Flags
 from stepwire.core.files import File
 from stepwire.core.validation import Fields
@@ -25,6 +24,8 @@ _UNSEEN_GREY = 205  # what ROS's map savers write for a cell that was never seen
 
 
 class FloorPlan(NamedTuple):
+    """An occupancy grid, and where it lies."""
+
     cells: Array
     """FREE, OCCUPIED or UNKNOWN, indexed [y, x] from the bottom left."""
     resolution: float
@@ -40,6 +41,8 @@ class FloorPlan(NamedTuple):
 
 
 class RosMap(Fields):
+    """The keys of a ROS map_server YAML file."""
+
     resolution: Annotated[float, Field(gt=0)]
     origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
     negate: bool = False
@@ -70,7 +73,7 @@ def read_plan(file: File, image: File | None, resolution: float | None) -> Floor
 
 
 def _classify(file: File, ros: RosMap) -> FloorPlan:
-    """As map_server does. Where that gives a cost between free and occupied, this says unknown."""
+    """Classify pixels as map_server does, except that a cost between the thresholds is unknown."""
     levels, white, opaque = _shades(file)
     shades = np.arange(white + 1) / white
     if ros.mode == "raw":  # a pixel is a percentage

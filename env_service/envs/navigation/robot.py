@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
-from env_service.base import BatchedEnv, EnvFactory, Probability, RestartingCopies, TimeLimit
-from env_service.envs.navigation.floor import Floor, cast
+from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory, Probability, TimeLimit
+from env_service.envs.navigation.floor import Floor, cast_ray
 from env_service.envs.navigation.floor_plans import FloorPlan, read_plan
 from env_service.envs.navigation.room import furnished_room
 from env_service.envs.navigation.sonar import SECTORS, Sonar
@@ -23,7 +23,7 @@ from stepwire.numerics.compiled import kernel
 _ACTIONS = "forward", "back", "left", "right"
 _TURNS = 0.0, 0.0, math.pi / 4, -math.pi / 4
 _COSINES, _SINES = np.cos(_TURNS), np.sin(_TURNS)
-_GEARS = 1.0, -1.0, 1.0, 1.0
+_DIRECTIONS = 1.0, -1.0, 1.0, 1.0
 _HIT = len(_ACTIONS)
 _REWARDS = {  # for each action, and then for a hit
     "avoid": (1.0, 1.0, 1.0, 1.0, 0.0),
@@ -32,6 +32,8 @@ _REWARDS = {  # for each action, and then for a hit
 
 
 class RobotOptions(Fields):
+    """The options of `robot`."""
+
     reward: Literal["avoid", "travel"] = "avoid"
     """avoid: 1 for a move that hits nothing. travel: forward 1, a turn 0.2, back -1, a hit -5."""
     map: File | None = None
@@ -60,8 +62,6 @@ class RobotOptions(Fields):
 
 class Robot(EnvFactory):
     """Drive round a room or a real floor plan by eight sensors, without hitting anything."""
-
-    Options = RobotOptions
 
     def __init__(self, options: RobotOptions, plan: FloorPlan | None = None) -> None:
         if options.map:
@@ -93,20 +93,20 @@ class Robot(EnvFactory):
     def in_map_frame(self, poses: Floats) -> Floats:
         left, bottom, turn = self.origin
         on_the_floor = self.floor.metres(poses[:, :2]) @ [1, 1j]
-        places = on_the_floor * np.exp(1j * turn) + complex(left, bottom)
-        return np.column_stack([places.real, places.imag, (poses[:, 2] + turn) % math.tau])
+        positions = on_the_floor * np.exp(1j * turn) + complex(left, bottom)
+        return np.column_stack([positions.real, positions.imag, (poses[:, 2] + turn) % math.tau])
 
 
-class RobotBatch(RestartingCopies):
-    """Nothing but the time limit ends an episode, so each one's last step is known as it starts."""
+class RobotBatch(AutoresetBatch):
+    """One robot a copy. Only the time limit ends an episode, so its last step is known early."""
 
     def __init__(self, robot: Robot, count: int, telemetry: bool, render_mode: str) -> None:
         super().__init__(count, render_mode)
         self._robot, self._telemetry = robot, telemetry
         self._random = np.random.default_rng()
-        self._trails = Trails(count) if render_mode else None
         self._poses, self._last_steps = np.zeros((count, 5)), np.zeros(count, np.int64)
         self._steps = self._next_ending = 0
+        self._trails = Trails(self._poses)
 
     def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
         if seed is not None:
@@ -116,12 +116,12 @@ class RobotBatch(RestartingCopies):
         self._poses[copies] = np.column_stack([x, y, heading, np.cos(heading), np.sin(heading)])
         self._last_steps[copies] = self._steps + self._robot.description.time_limit
         self._next_ending = int(self._last_steps.min())
-        if self._trails:
-            self._trails.restart(self._poses, copies)
+        if self.render_mode:
+            self._trails.restart(copies)
         readings = self._readings()
         if len(copies) < self.count:  # the others keep theirs, noise and all
-            readings = patched(self._seen, copies, readings[copies])
-        self._seen: Array = readings
+            readings = patched(self._observed, copies, readings[copies])
+        self._observed: Array = readings
         return Outcome([readings], infos=self._infos(copies, None) if self._telemetry else {})
 
     def step(self, actions: Batch) -> Outcome:
@@ -129,17 +129,17 @@ class RobotBatch(RestartingCopies):
         slips = self._random.normal(0, slip, (self.count, 2)) if slip else None
         body = robot.floor.clearance, robot.radius, robot.stride
         levels = _move(*body, self._poses, actions[0], slips)
-        self._seen = self._readings()
-        outcome = Outcome([self._seen], levels)
+        self._observed = self._readings()
+        outcome = Outcome([self._observed], levels)
         if self._telemetry:
             outcome.infos = self._infos(range(self.count), levels)
         self._steps += 1
-        if self._trails:
-            self._trails.add(self._poses)
+        if self.render_mode:
+            self._trails.add()
             self.keep_final_frame(np.flatnonzero(self._last_steps == self._steps))
         if self._steps == self._next_ending:
             ended = np.flatnonzero(self._last_steps == self._steps)
-            finals = [self._seen[ended]]
+            finals = [self._observed[ended]]
             infos = {copy: outcome.infos[copy] for copy in ended.tolist() if self._telemetry}
             outcome.endings = Endings(ended, np.full(len(ended), TRUNCATED), finals, infos=infos)
             restarted = self.restart(ended, None, {})
@@ -148,10 +148,7 @@ class RobotBatch(RestartingCopies):
         return outcome
 
     def render(self) -> Array:
-        assert self._trails
-        canvas = self._robot.floor.canvas()
-        canvas.walkers(self._trails.places, self._poses[:, 2], self._robot.radius)
-        return canvas.pixels()
+        return self._trails.draw(self._robot.floor.canvas(), self._poses[:, 2], self._robot.radius)
 
     def _infos(self, copies: range | Integers, levels: Integers | None) -> dict[int, Info]:
         poses = self._robot.in_map_frame(self._poses)
@@ -188,8 +185,8 @@ def _move(
         else:
             heading, length = heading + slips[i, 0], stride * max(1 + slips[i, 1], 0.01)
             cosine, sine = math.cos(heading), math.sin(heading)
-        dx, dy = _GEARS[action] * cosine, _GEARS[action] * sine
-        if cast(clearance, x, y, dx, dy, radius, length) < length:
+        dx, dy = _DIRECTIONS[action] * cosine, _DIRECTIONS[action] * sine
+        if cast_ray(clearance, x, y, dx, dy, radius, length) < length:
             levels[i] = _HIT
             continue
         poses[i, 0], poses[i, 1] = x + length * dx, y + length * dy

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from env_service.envs.navigation.floor import Floor, cast
+from env_service.envs.navigation.floor import Floor, cast_ray
 from stepwire.core.arrays import Array, Floats, Integers
 from stepwire.numerics.compiled import inlined, kernel
 
@@ -13,7 +13,7 @@ _BEARINGS = 64  # one bit each in a word
 
 
 class Sonar:
-    """What is in reach of each cell is found once, when a robot first stands there.
+    """Obstacle sensors for one floor, which cache the clear bearings from each cell visited.
 
     So a position is read to the nearest cell, and a heading to the nearest 5.6°.
     """
@@ -43,7 +43,7 @@ def _sense(clearance: Array, reach: float, rays: Floats, known: Array, poses: Fl
     for i in range(len(poses)):
         x, y = np.uint64(poses[i, 0]), np.uint64(poses[i, 1])
         if not known[y, x]:
-            known[y, x] = _survey(clearance, reach, rays, x + 0.5, y + 0.5)
+            known[y, x] = _clear_bearings(clearance, reach, rays, x + 0.5, y + 0.5)
         blocked = ~known[y, x]
         turn = np.uint64(poses[i, 2] * (_BEARINGS / math.tau) + 0.5) % np.uint64(_BEARINGS)
         ahead = blocked >> turn | blocked << (np.uint64(_BEARINGS) - turn) % np.uint64(_BEARINGS)
@@ -53,10 +53,10 @@ def _sense(clearance: Array, reach: float, rays: Floats, known: Array, poses: Fl
 
 
 @inlined
-def _survey(clearance: Array, reach: float, rays: Floats, x: float, y: float) -> np.uint64:
+def _clear_bearings(clearance: Array, reach: float, rays: Floats, x: float, y: float) -> np.uint64:
     blocked = np.uint64(0)
     for ray in range(len(rays)):
-        if cast(clearance, x, y, rays[ray, 0], rays[ray, 1], 0.0, reach) < reach:
+        if cast_ray(clearance, x, y, rays[ray, 0], rays[ray, 1], 0.0, reach) < reach:
             blocked |= np.uint64(1) << np.uint64(ray * _BEARINGS // len(rays))
     return ~blocked
 
@@ -70,6 +70,6 @@ def _measure(clearance: Array, reach: float, rays: Floats, poses: Floats) -> Arr
             dx = rays[ray, 0] * cosine - rays[ray, 1] * sine
             dy = rays[ray, 0] * sine + rays[ray, 1] * cosine
             sector = ray * SECTORS // len(rays)
-            if cast(clearance, x, y, dx, dy, 0.0, ranges[i, sector]) < ranges[i, sector]:
-                ranges[i, sector] = cast(clearance, x, y, dx, dy, 0.0, reach)
+            if cast_ray(clearance, x, y, dx, dy, 0.0, ranges[i, sector]) < ranges[i, sector]:
+                ranges[i, sector] = cast_ray(clearance, x, y, dx, dy, 0.0, reach)
     return ranges

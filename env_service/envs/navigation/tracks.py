@@ -22,6 +22,8 @@ _WIDEST_GAP = 10  # times the longest other: a wider one from the end to the sta
 
 @dataclass(frozen=True)
 class Track:
+    """The points of a centre line, in order."""
+
     points: Floats
     """Rows of x, y, and the width to the right and to the left, in metres."""
 
@@ -37,7 +39,7 @@ class Track:
         if len(points) < 3:
             raise file.error("a track needs at least three different points")
         track = cls(points)
-        if (gap := track.stretches[-1]) > _WIDEST_GAP * track.stretches[:-1].max():
+        if (gap := track.segment_lengths[-1]) > _WIDEST_GAP * track.segment_lengths[:-1].max():
             raise file.error(f"a track must be a loop, but this ends {gap:.0f} m from its start")
         return track
 
@@ -49,7 +51,7 @@ class Track:
         return cls(np.column_stack([x, y, np.full((len(x), 2), 6.0)]))
 
     @property
-    def stretches(self) -> Floats:
+    def segment_lengths(self) -> Floats:
         """The distance from each point to the next."""
         return np.hypot(*(np.roll(self.points[:, :2], -1, axis=0) - self.points[:, :2]).T)
 
@@ -57,9 +59,9 @@ class Track:
     def narrowest(self) -> float:
         return float(self.points[:, 2:].sum(axis=1).min())
 
-    def evenly(self, spacing: float) -> Floats:
-        """Points about this far apart, with the unit vector along the road after their widths."""
-        along = np.concatenate([[0], self.stretches.cumsum()])
+    def waypoints(self, spacing: float) -> Floats:
+        """Points about this far apart: rows of x, y, both widths, and the road's unit direction."""
+        along = np.concatenate([[0], self.segment_lengths.cumsum()])
         wanted = np.linspace(0, along[-1], max(round(along[-1] / spacing), 8), endpoint=False)
         columns = [np.interp(wanted, along[:-1], x, period=along[-1]) for x in self.points.T]
         centre = columns[0] + 1j * columns[1]
@@ -71,17 +73,19 @@ class Track:
         side, margin = self.narrowest / _CELLS_ACROSS, self.points[:, 2:].max()
         origin = self.points[:, :2].min(axis=0) - margin
         size = (self.points[:, :2].max(axis=0) + margin - origin) / side + 1
-        check_cells(max(size.prod(), self.stretches.sum() / side))
+        check_cells(max(size.prod(), self.segment_lengths.sum() / side))
         image = Image.new("1", (int(size[0]), int(size[1])))
         draw = ImageDraw.Draw(image)
-        marks = self.evenly(2 * side)  # a disc is swept along these
-        for middle, width in zip(middles(marks), marks[:, 2:4].sum(axis=1), strict=True):
+        waypoints = self.waypoints(2 * side)  # a disc is swept along these
+        for middle, width in zip(
+            road_centres(waypoints), waypoints[:, 2:4].sum(axis=1), strict=True
+        ):
             draw.circle(tuple((middle - origin) / side - 0.5), width / 2 / side - 0.5, 1)
         return Floor.of(~np.asarray(image), side), origin
 
 
-def middles(marks: Floats) -> Floats:
-    """The middle of the road at each of `Track.evenly`'s points, since its widths may differ."""
-    x, y, right, left, dx, dy = marks.T
+def road_centres(waypoints: Floats) -> Floats:
+    """The middle of the road at each waypoint: off the centre line where the widths differ."""
+    x, y, right, left, dx, dy = waypoints.T
     leftwards = (left - right) / 2
     return np.column_stack([x - leftwards * dy, y + leftwards * dx])

@@ -1,4 +1,4 @@
-"""Draws a world's picture, in the world's own units, with y upwards."""
+"""Draws frames with Pillow: shapes, bar charts and text."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -9,28 +9,30 @@ from PIL import Image, ImageDraw
 
 from stepwire.core.arrays import Array
 
-PAPER, INK, FAINT = "#fbfaf7", "#39424e", "#d9dde2"
+WHITE, DARK, GREY = "#fbfaf7", "#39424e", "#d9dde2"
 BLUE, GREEN, RED, AMBER = "#2f6fde", "#2e9e5b", "#d9483b", "#e8a33d"
-TRAILS = BLUE, "#e07b39", GREEN, "#9a5fc9", "#17a2b8", "#c9508f"
 
 _LONG_SIDE = 640  # pixels
 _OVERSAMPLING = 2
-_BARS = 20
+_MAX_BARS = 20
 
 
 class Canvas:
+    """An image to draw on, in an environment's own units, with y upwards."""
+
     def __init__(self, left: float, bottom: float, width: float, height: float) -> None:
         self._scale = _OVERSAMPLING * _LONG_SIDE / max(width, height)
+        self.pixel = _OVERSAMPLING / self._scale  # its side, in those units
         self._corner = np.array([left, bottom + height])
         size = (max(round(side * self._scale), _OVERSAMPLING) for side in (width, height))
-        self._image = Image.new("RGB", (next(size), next(size)), PAPER)
+        self._image = Image.new("RGB", (next(size), next(size)), WHITE)
         self._draw = ImageDraw.Draw(self._image)
 
     def copy(self) -> "Canvas":
-        twin = copy.copy(self)
-        twin._image = self._image.copy()
-        twin._draw = ImageDraw.Draw(twin._image)
-        return twin
+        duplicate = copy.copy(self)
+        duplicate._image = self._image.copy()
+        duplicate._draw = ImageDraw.Draw(duplicate._image)
+        return duplicate
 
     def raster(self, colours: Sequence[str], cells: Array) -> None:
         """Fill the canvas with cells, indexed [y, x], each of which picks a colour."""
@@ -40,9 +42,9 @@ class Canvas:
         method = Image.Resampling.BOX if shrinking else Image.Resampling.NEAREST
         self._image.paste(image.convert("RGB").resize(self._image.size, method))
 
-    def disc(self, centre: ArrayLike, radius: float, colour: str, least: float = 1.5) -> None:
-        """It is drawn with a radius of at least `least` pixels."""
-        pixels = max(radius * self._scale, least * _OVERSAMPLING)
+    def disc(self, centre: ArrayLike, radius: float, colour: str, min_pixels: float = 1.5) -> None:
+        """It is drawn with a radius of at least `min_pixels` pixels."""
+        pixels = max(radius * self._scale, min_pixels * _OVERSAMPLING)
         self._draw.circle(self._pixels(centre)[0], pixels, colour)
 
     def line(self, points: ArrayLike, colour: str, width: float = 0.0) -> None:
@@ -52,24 +54,14 @@ class Canvas:
     def polygon(self, points: ArrayLike, colour: str) -> None:
         self._draw.polygon(self._pixels(points), colour)
 
-    def box(self, left: float, bottom: float, width: float, height: float, colour: str) -> None:
-        corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (width, height) + (left, bottom)
-        self.polygon(corners, colour)
-
     def text(self, place: ArrayLike, text: str, anchor: str = "lm", size: float = 15) -> None:
         self._draw.text(
-            self._pixels(place)[0], text, INK, anchor=anchor, font_size=max(size * _OVERSAMPLING, 1)
+            self._pixels(place)[0],
+            text,
+            DARK,
+            anchor=anchor,
+            font_size=max(size * _OVERSAMPLING, 1),
         )
-
-    def walkers(self, trails: Array, headings: Array, radius: float) -> None:
-        """Each copy as a disc with a nose, after its trail. `trails` is [time, copy, x or y]."""
-        size = max(radius, 5 * _OVERSAMPLING / self._scale)
-        shown = list(zip(trails.swapaxes(0, 1), headings, TRAILS, strict=False))
-        for trail, heading, colour in reversed(shown):  # the first copy on top
-            self.line(trail, colour)
-            self.disc(trail[-1], size, colour)
-            nose = trail[-1] + size * np.array([np.cos(heading), np.sin(heading)])
-            self.line([trail[-1], nose], PAPER, size / 4)
 
     def pixels(self) -> Array:
         return np.asarray(self._image.reduce(_OVERSAMPLING))
@@ -80,19 +72,20 @@ class Canvas:
 
 
 def bar_chart(title: str, bars: Mapping[str, float], marked: str = "") -> Array:
-    """Chances, as bars that are named. Only the largest few are shown."""
-    shown = sorted(sorted(bars, key=lambda name: -bars[name])[:_BARS], key=list(bars).index)
-    canvas = Canvas(0, -_BARS - 0.5, 32, _BARS + 2)
+    """Probabilities, as labelled bars. Only the largest few are shown."""
+    shown = sorted(sorted(bars, key=lambda name: -bars[name])[:_MAX_BARS], key=list(bars).index)
+    canvas = Canvas(0, -_MAX_BARS - 0.5, 32, _MAX_BARS + 2)
     canvas.text((0.5, 0.7), title[:80])
     for row, name in enumerate(shown, start=1):
         canvas.text((11, 0.4 - row), name[:28], "rm")
-        canvas.box(11.5, -row, 17 * bars[name], 0.8, AMBER if name == marked else BLUE)
+        corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (17 * bars[name], 0.8) + (11.5, -row)
+        canvas.polygon(corners, AMBER if name == marked else BLUE)
         canvas.text((12 + 17 * bars[name], 0.4 - row), f"{bars[name]:.0%}")
     return canvas.pixels()
 
 
 def text_picture(text: str) -> Array:
-    """Each character in a cell of its own, as a terminal has them."""
+    """Text as an image, with each character in a cell of its own, as a terminal has them."""
     rows = text.splitlines() or [""]
     side = max(len(rows), *map(len, rows), 3) + 1
     canvas = Canvas(-1, -side + 1, side, side)

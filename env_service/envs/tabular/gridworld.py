@@ -8,20 +8,10 @@ import numpy as np
 from pydantic import BeforeValidator, model_validator
 
 from env_service.base import Probability, TimeLimit
-from env_service.envs.rendering.canvas import AMBER, BLUE, FAINT, GREEN, INK, PAPER, RED, Canvas
+from env_service.envs.rendering.canvas import AMBER, BLUE, DARK, GREEN, GREY, RED, WHITE, Canvas
 from env_service.envs.tabular.finite import TabularFactory, check_size
-from env_service.envs.tabular.layouts import (
-    CLIFF,
-    FREE,
-    GOAL,
-    HOLE,
-    LAYOUTS,
-    START,
-    WALL,
-    WATER,
-    Rules,
-)
-from env_service.envs.tabular.maps import as_cells, read_map
+from env_service.envs.tabular.layouts import LAYOUTS, Rules
+from env_service.envs.tabular.maps import CLIFF, FREE, GOAL, HOLE, START, WALL, WATER, read_map
 from stepwire.core.arrays import Array, Floats, Integers
 from stepwire.core.files import File
 from stepwire.core.model import Model, spread
@@ -30,21 +20,23 @@ from stepwire.errors import InvalidInputError
 
 MOVES = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
 _STAY = len(MOVES)
-_MOST_RULED = 40  # cells along a side
-_COLOURS = {FREE: PAPER, START: FAINT, WALL: INK, GOAL: GREEN, WATER: BLUE, HOLE: RED, CLIFF: RED}
+_MAX_RULED = 40  # cells along a side; larger maps are drawn with no grid lines
+_COLOURS = {FREE: WHITE, START: GREY, WALL: DARK, GOAL: GREEN, WATER: BLUE, HOLE: RED, CLIFF: RED}
 
 
-def _pair(value: Any) -> Any:
+def _parse_position(value: Any) -> Any:
     parts = value.strip("() ").split(",") if isinstance(value, str) else value
     if np.shape(parts) != (2,):
         raise ValueError("should be X,Y")
     return tuple(parts)
 
 
-Position = Annotated[tuple[int, int], BeforeValidator(_pair)]
+Position = Annotated[tuple[int, int], BeforeValidator(_parse_position)]
 
 
 class GridOptions(Fields):
+    """The options of `gridworld`."""
+
     layout: Literal["water", "4x3", "cliff", "windy", "maze", "frozenlake8x8"] = "water"
     """water, 4x3, cliff, windy, maze or frozenlake8x8."""
     map: File | None = None
@@ -82,14 +74,12 @@ class GridOptions(Fields):
 class Gridworld(TabularFactory):
     """Walk to the goal on a textbook grid, or on your own map."""
 
-    Options = GridOptions
-
     def __init__(self, options: GridOptions) -> None:
         if options.map:
             cells, rules = read_map(options.map), Rules()
         else:
             rows, rules = LAYOUTS[options.layout]
-            cells = as_cells(rows.split())
+            cells = np.array([list(row) for row in rows.split()])
         given = options.model_dump(include=set(asdict(rules)), exclude_none=True)
         rules = replace(rules, **given)
         _place(cells, START, "start", options.start)
@@ -106,7 +96,7 @@ class Gridworld(TabularFactory):
         )
         self._cells = cells
 
-    def picture(self, path: Sequence[int], mode: str) -> Array | str:
+    def render_path(self, path: Sequence[int], mode: str) -> Array | str:
         cells = self._cells.copy()
         y, x = np.argwhere(cells != WALL)[list(path)].T
         if mode == "ansi":
@@ -116,12 +106,12 @@ class Gridworld(TabularFactory):
         kinds = sum(kind * (cells == symbol) for kind, symbol in enumerate(_COLOURS))
         canvas.raster(list(_COLOURS.values()), np.asarray(kinds)[::-1])
         height, width = cells.shape
-        for k in range(1, max(height, width)) if max(height, width) <= _MOST_RULED else ():
-            canvas.line([(k, 0), (k, height)], FAINT)
-            canvas.line([(0, k), (width, k)], FAINT)
+        for k in range(1, max(height, width)) if max(height, width) <= _MAX_RULED else ():
+            canvas.line([(k, 0), (k, height)], GREY)
+            canvas.line([(0, k), (width, k)], GREY)
         centres = np.column_stack([x + 0.5, height - y - 0.5])
         canvas.line(centres, AMBER, 0.12)
-        canvas.disc(centres[-1], 0.3, AMBER, least=4)
+        canvas.disc(centres[-1], 0.3, AMBER, min_pixels=4)
         return canvas.pixels()
 
 
@@ -142,19 +132,19 @@ def _place(cells: Array, symbol: str, name: str, position: tuple[int, int] | Non
 
 def _model(cells: Array, rules: Rules) -> Model:
     """Every state and action has the same few outcomes: as meant, to either side, or no move."""
-    meant = 1 - rules.slip - rules.stall
-    if meant < -1e-9:
+    intended = 1 - rules.slip - rules.stall
+    if intended < -1e-9:
         raise InvalidInputError(f"slip {rules.slip:g} and stall {rules.stall:g} add up to over 1")
-    chances = np.array([meant, rules.slip / 2, rules.slip / 2, rules.stall])
+    chances = np.array([intended, rules.slip / 2, rules.slip / 2, rules.stall])
     moves = np.array([[0, 2, 3, _STAY], [1, 2, 3, _STAY], [2, 0, 1, _STAY], [3, 0, 1, _STAY]])
     moves, chances = moves[:, chances > 1e-9], chances[chances > 1e-9]
     symbols = cells[cells != WALL]
     check_size(len(symbols) * moves.size)
 
     final = np.isin(symbols, [GOAL, HOLE])
-    landings = _landings(cells, rules.wind)[:, moves]
-    landings[final] = np.flatnonzero(final)[:, None, None]
-    rewards = _cell_rewards(symbols, rules)[landings]
+    next_states = _next_states(cells, rules.wind)[:, moves]
+    next_states[final] = np.flatnonzero(final)[:, None, None]
+    rewards = _cell_rewards(symbols, rules)[next_states]
     rewards[final] = 0
     starts = symbols == START
     successors = np.arange(len(symbols), dtype=np.uint32)
@@ -163,15 +153,15 @@ def _model(cells: Array, rules: Rules) -> Model:
         actions=len(MOVES),
         starts=starts / starts.sum(),
         pairs=np.arange(len(symbols) * len(MOVES), dtype=np.uint32).repeat(len(chances)),
-        successors=successors[landings].ravel(),
+        successors=successors[next_states].ravel(),
         probabilities=np.tile(chances, len(symbols) * len(MOVES)),
         rewards=rewards.ravel(),
-        terminal=final[landings].ravel(),
+        terminal=final[next_states].ravel(),
     )
 
 
-def _landings(cells: Array, wind: tuple[int, ...]) -> Integers:
-    """By state: where each move leads, and then where standing still does."""
+def _next_states(cells: Array, wind: tuple[int, ...]) -> Integers:
+    """The next states, as [state, move]. The last move is standing still."""
     open_cells = cells != WALL
     states = open_cells.cumsum(dtype=np.int32).reshape(cells.shape) - 1
     y, x = np.nonzero(open_cells)

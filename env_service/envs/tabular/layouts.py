@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-START, GOAL, WALL, FREE, WATER, HOLE, CLIFF = "SG#.WHC"
-
 
 @dataclass(frozen=True)
 class Rules:
-    """A step earns the reward of the cell that it ends in. The defaults are for a user's map."""
+    """A map's dynamics, and the reward for entering each cell. Defaults are for a user's map."""
 
     slip: float = 0.0
     stall: float = 0.0

@@ -4,23 +4,18 @@ import re
 
 import numpy as np
 
-from env_service.envs.tabular.layouts import FREE, GOAL, HOLE, START, WALL, WATER
 from stepwire.core.arrays import Array
 from stepwire.core.files import File
 from stepwire.errors import LimitError
 
+START, GOAL, WALL, FREE, WATER, HOLE, CLIFF = "SG#.WHC"
 MAX_CELLS = 2048 * 2048
 
 _SYMBOLS = START + GOAL + WALL + FREE + WATER + HOLE
-_STRANGER = re.compile(f"[^{_SYMBOLS}]")
+_NOT_A_SYMBOL = re.compile(f"[^{_SYMBOLS}]")
 _SEPARATORS = str.maketrans("", "", ' \t,;"\xa0')
 
 Line = tuple[int, str]
-
-
-def as_cells(rows: list[str]) -> Array:
-    """Rows of equal length, as an array of characters."""
-    return np.array(rows).view("U1").reshape(len(rows), -1)
 
 
 def read_map(file: File) -> Array:
@@ -42,9 +37,9 @@ def _read_text(file: File, lines: list[Line]) -> Array:
     width = len(lines[-1][1]) if lines else 0
     first = next((at for at, (_, row) in enumerate(lines) if not _is_title(row, width)), 0)
     for number, row in lines[first:]:
-        if stranger := _STRANGER.search(row):
+        if invalid := _NOT_A_SYMBOL.search(row):
             raise file.error(
-                f"{stranger[0]!r} in cell {stranger.start() + 1} is not a map symbol; use S start, "
+                f"{invalid[0]!r} in cell {invalid.start() + 1} is not a map symbol; use S start, "
                 "G goal, # wall, . free, W water, H hole",
                 number,
             )
@@ -52,9 +47,9 @@ def _read_text(file: File, lines: list[Line]) -> Array:
 
 
 def _is_title(row: str, width: int) -> bool:
-    """Words, and so not a row of the map with a slip of the finger in it."""
-    strangers = _STRANGER.findall(row)
-    return len(row) != width and 2 * len(strangers) > len(row) and len(set(strangers)) > 1
+    """Whether this line is words, rather than a row of the map with a typo in it."""
+    invalid = _NOT_A_SYMBOL.findall(row)
+    return len(row) != width and 2 * len(invalid) > len(row) and len(set(invalid)) > 1
 
 
 def _read_movingai(file: File, header: list[Line], lines: list[Line]) -> Array:
@@ -76,4 +71,4 @@ def _rectangle(file: File, lines: list[Line]) -> Array:
                 f"the map is ragged: this row has {len(row)} cells, but line {first} has {width}",
                 number,
             )
-    return as_cells([row for _, row in lines])
+    return np.array([row for _, row in lines]).view("U1").reshape(len(lines), width)

@@ -42,6 +42,8 @@ def queue() -> Iterator[Transition]:
 
 
 class MdpOptions(Fields):
+    """The options of `mdp`."""
+
     name: Literal["marshmallow", "queue"] = "marshmallow"
     """A built-in process: marshmallow or queue."""
     table: File | None = None
@@ -65,8 +67,6 @@ class MdpOptions(Fields):
 class Mdp(TabularFactory):
     """Your own table of transitions, or the marshmallow test, or an access-control queue."""
 
-    Options = MdpOptions
-
     def __init__(self, options: MdpOptions) -> None:
         if options.table:
             table = tabulate(read_transitions(options.table), options.start, options.table.error)
@@ -82,7 +82,7 @@ class Mdp(TabularFactory):
             action_names=table.actions,
         )
 
-    def picture(self, path: Sequence[int], mode: str) -> Array | str:
+    def render_path(self, path: Sequence[int], mode: str) -> Array | str:
         """The state, and where each of its actions may lead."""
         model, names, state = self.model(), self.description.state_names, path[-1]
         first, last = model.bounds[[state * model.actions, (state + 1) * model.actions]]

@@ -10,7 +10,7 @@ _SHORTEST_WORD = 4  # letters; shorter words are often a letter apart on purpose
 
 
 class Spelling:
-    """Numbers are never misspelt, and nor are words that come in a series, as on a board."""
+    """Finds typos of known names. A number, or a word in a series (roomA, roomB), is never one."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._names = {_tokens(name): name for name in names}

@@ -19,6 +19,8 @@ _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no"
 
 
 class Transition(NamedTuple):
+    """One row of a table of transitions, with its line in the file."""
+
     state: str
     action: str
     next_state: str
@@ -29,6 +31,8 @@ class Transition(NamedTuple):
 
 
 class TransitionTable(NamedTuple):
+    """A model, with the names of its states and actions."""
+
     model: Model
     states: Sequence[str]
     actions: Sequence[str]
@@ -56,7 +60,7 @@ def tabulate(
     start: str | None,
     error: Callable[[str, int | None], Exception],
 ) -> TransitionTable:
-    """A state with no rows of its own is final. The start is the first row's state by default."""
+    """The rows' model. A state with no rows is final; the default start is the first row's."""
     columns = list(zip(*transitions, strict=True))
     if not columns:
         raise error("there are no transitions below the header", None)

@@ -12,7 +12,7 @@ from google.rpc import status_pb2
 
 from env_service.adapters.dm_env_rpc.specs import unpack
 from env_service.runtime.service import Service
-from env_service.transport.dm_env_rpc.player import Player, World
+from env_service.transport.dm_env_rpc.world import JoinedWorld, World
 from env_service.transport.in_process import InProcessTransport
 from stepwire.client.service import Service as Client
 from stepwire.core.files import File
@@ -27,12 +27,12 @@ from stepwire.errors import (
 from stepwire.net.listener import Listener
 from stepwire.wire.status import as_status, code_of
 
-_MOST_WORLDS = 1024
-_MOST_SETTING_BYTES = 1 << 20
+_MAX_WORLDS = 1024
+_MAX_SETTING_BYTES = 1 << 20
 
 
 def add_to(listener: Listener, service: Service) -> str:
-    """Gives the name of the gRPC service."""
+    """Serve dm_env_rpc on this listener. Returns the name of its gRPC service."""
     dm_env_rpc_pb2_grpc.add_EnvironmentServicer_to_server(
         Servicer(listener, service), listener.grpc
     )
@@ -40,58 +40,60 @@ def add_to(listener: Listener, service: Service) -> str:
 
 
 class Servicer(dm_env_rpc_pb2_grpc.EnvironmentServicer):  # type: ignore[misc]
+    """dm_env_rpc's Environment service. A connection joins one world at a time."""
+
     def __init__(self, listener: Listener, service: Service) -> None:
         self._streams, self._service = listener.streams, service
         self._worlds: dict[str, World] = {}
         self._lock = threading.Lock()
 
     def Process(self, requests: Iterator[Any], context: grpc.ServicerContext) -> Iterator[Any]:
-        player = None
+        joined = None
         with as_status(context), self._streams:
             try:
                 for request in requests:
                     kind = request.WhichOneof("payload") or "extension"
                     try:
-                        player, answer = self._answer(kind, getattr(request, kind), player, context)
+                        joined, answer = self._answer(kind, getattr(request, kind), joined, context)
                     except StepwireError as error:
                         kind = "error"
                         answer = status_pb2.Status(code=code_of(error), message=str(error))
                     yield dm.EnvironmentResponse(**{kind: answer})
             finally:
-                if player:
-                    player.env.close()
+                if joined:
+                    joined.env.close()
 
     def _answer(
-        self, kind: str, request: Any, player: Player | None, context: grpc.ServicerContext
-    ) -> tuple[Player | None, Any]:
-        if kind in ("step", "reset") and not player:
-            raise NotReadyError("join a world first")
+        self, kind: str, request: Any, joined: JoinedWorld | None, context: grpc.ServicerContext
+    ) -> tuple[JoinedWorld | None, Any]:
         match kind:
-            case "step" if player:
-                return player, player.step(request)
-            case "reset" if player:
-                player.restart(_settings(request))
-                return player, {"specs": player.specs}
+            case "step" if joined:
+                return joined, joined.step(request)
+            case "reset" if joined:
+                joined.restart(_settings(request))
+                return joined, {"specs": joined.specs}
+            case "step" | "reset":
+                raise NotReadyError("join a world first")
             case "create_world":
-                return player, {"world_name": self._create(request)}
+                return joined, {"world_name": self._create(request)}
             case "join_world":
-                if player:
+                if joined:
                     raise NotReadyError("leave the world that you have joined first")
                 client = Client(InProcessTransport(self._service, context.is_active))
-                player = Player(self._world(request), client, _settings(request))
-                return player, {"specs": player.specs}
+                joined = JoinedWorld(self._world(request), client, _settings(request))
+                return joined, {"specs": joined.specs}
             case "leave_world":
-                if player:
-                    player.env.close()
+                if joined:
+                    joined.env.close()
                 return None, {}
             case "reset_world":
                 self._world(request).resets += 1
-                return player, {}
+                return joined, {}
             case "destroy_world":
-                if self._world(request) is (player and player.world):
+                if self._world(request) is (joined and joined.world):
                     raise NotReadyError("leave the world before destroying it")
                 self._worlds.pop(request.world_name, None)
-                return player, {}
+                return joined, {}
         raise InvalidInputError("this service has no extensions")
 
     def _create(self, request: Any) -> str:
@@ -104,8 +106,8 @@ class Servicer(dm_env_rpc_pb2_grpc.EnvironmentServicer):  # type: ignore[misc]
                     options[option.name] = File(option.name, str(options[option.name]).encode())
             client.describe(name, options)
         with self._lock:
-            if len(self._worlds) >= _MOST_WORLDS:
-                raise LimitError(f"there are {_MOST_WORLDS} worlds already; destroy one")
+            if len(self._worlds) >= _MAX_WORLDS:
+                raise LimitError(f"there are {_MAX_WORLDS} worlds already; destroy one")
             self._worlds[key := secrets.token_urlsafe(12)] = World(name, options)
         return key
 
@@ -116,6 +118,6 @@ class Servicer(dm_env_rpc_pb2_grpc.EnvironmentServicer):  # type: ignore[misc]
 
 
 def _settings(request: Any) -> Info:
-    if request.ByteSize() > _MOST_SETTING_BYTES:
-        raise LimitError(f"settings can take {_MOST_SETTING_BYTES:,} bytes at most")
+    if request.ByteSize() > _MAX_SETTING_BYTES:
+        raise LimitError(f"settings can take {_MAX_SETTING_BYTES:,} bytes at most")
     return {key: unpack(tensor, 1).tolist() for key, tensor in request.settings.items()}

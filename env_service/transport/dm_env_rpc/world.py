@@ -1,4 +1,4 @@
-"""A dm_env_rpc connection's copy of a world, stepped by that protocol's rules."""
+"""dm_env_rpc's worlds, each of which is an environment with its options, and joining them."""
 
 from typing import Any
 
@@ -10,34 +10,32 @@ from env_service.adapters.dm_env_rpc.specs import leaf_specs, leaf_type, tensor_
 from stepwire.client.managed_session import ManagedSession
 from stepwire.client.service import Service as Client
 from stepwire.core.outcome import MASK_KEY, Info
-from stepwire.errors import (
-    InvalidInputError,
-)
+from stepwire.errors import InvalidInputError
 from stepwire.gymnasium_env import ServedEnv
 
 
 class World:
-    """A choice of environment. Everyone who joins it gets a copy of their own."""
+    """What CreateWorld makes: an environment's name and options, and a count of ResetWorlds."""
 
     def __init__(self, name: str, options: Info) -> None:
         self.name, self.options, self.resets = name, options, 0
 
 
-class Player:
-    """One connection's copy of a world."""
+class JoinedWorld:
+    """One connection's own copy of a world, stepped by dm_env_rpc's rules."""
 
     def __init__(self, world: World, client: Client, settings: Info) -> None:
         self.world, self._resets = world, world.resets
         self.restart(settings)
         self.env = ServedEnv(ManagedSession(client, world.name, world.options, 1, None))
         description = self.env.description
-        seen = leaf_specs(description.observations)
-        seen += [tensor_spec("reward", np.float64), tensor_spec("discount", np.float64)]
+        observed = leaf_specs(description.observations)
+        observed += [tensor_spec("reward", np.float64), tensor_spec("discount", np.float64)]
         if description.has_masks:
-            seen.append(tensor_spec(MASK_KEY, np.int8, (description.mask_width,)))
+            observed.append(tensor_spec(MASK_KEY, np.int8, (description.mask_width,)))
         self.specs = dm.ActionObservationSpecs(
             actions=dict(enumerate(leaf_specs(description.actions), start=1)),
-            observations=dict(enumerate(seen, start=1)),
+            observations=dict(enumerate(observed, start=1)),
         )
 
     def restart(self, settings: Info) -> None:
@@ -70,7 +68,7 @@ class Player:
         )
 
     def _action(self, tensors: Any) -> Any:
-        """Every action is required: there is no safe value to assume for one that is left out."""
+        """The action in these tensors. All are required, since no default is safe."""
         layout = self.env.description.actions
         if set(tensors) != set(self.specs.actions):
             raise InvalidInputError(
