@@ -83,7 +83,7 @@ class Clock:
 
 
 @dataclass(frozen=True)
-class ClientLiveness:
+class Liveness:
     """How to tell that a session's client is alive while it waits for a command."""
 
     is_connected: Callable[[], bool]
@@ -93,7 +93,7 @@ class ClientLiveness:
 class Guard:
     """One device's safety state machine and watchdog. It outlasts the device's sessions."""
 
-    _client: ClientLiveness
+    _client: Liveness
     _timeout: float
 
     def __init__(
@@ -165,7 +165,7 @@ class Guard:
     # The session
 
     def open(
-        self, make: Callable[[], BatchedEnv], description: Description, client: ClientLiveness
+        self, make: Callable[[], BatchedEnv], description: Description, client: Liveness
     ) -> BatchedEnv:
         assert description.device
         with self._lock:

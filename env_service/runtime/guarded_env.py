@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from env_service.base import BatchedEnv, EnvFactory
-from env_service.runtime.guard import ClientLiveness, Guard, State
+from env_service.runtime.guard import Guard, Liveness, State
 from stepwire.core.arrays import Array, Batch, Flags
 from stepwire.core.outcome import ONLY_COPY, Info, Outcome, Overrides
 
@@ -16,12 +16,7 @@ class GuardedEnv(BatchedEnv):
     """A device that runs a command only if its guard allows, and else reports an interruption."""
 
     def __init__(
-        self,
-        factory: EnvFactory,
-        guard: Guard,
-        client: ClientLiveness,
-        with_info: bool,
-        render_mode: str,
+        self, factory: EnvFactory, guard: Guard, client: Liveness, with_info: bool, render_mode: str
     ) -> None:
         assert factory.description.device
         self._description, self._device = factory.description, factory.description.device

@@ -16,7 +16,7 @@ from env_service.runtime.sessions import MAX_SESSIONS, Sessions
 from env_service.runtime.stop_record import StopRecord
 from stepwire.core.description import Description
 from stepwire.core.files import File
-from stepwire.errors import NotReadyError, StepwireError
+from stepwire.errors import EnvironmentFailedError, NotReadyError, StepwireError
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import read_batch
 from stepwire.wire.descriptions import encode_description
@@ -112,7 +112,7 @@ class Service:
         create = partial(self._create, first) if first.HasField("open") else None
         with self.sessions.attached(first.session_id, create, is_connected) as session:
             for request in chain([first], requests):
-                response = session.answer(request)
+                response = self._answer(session, request)
                 if session.closed:
                     break
                 yield response
@@ -147,13 +147,22 @@ class Service:
             self.guards.setdefault(name, Guard(name, description, record, self._clock))
         return self.guards[name]
 
+    def _answer(self, session: Session, request: pb.SessionRequest) -> pb.SessionResponse:
+        before = session.steps
+        try:
+            return session.answer(request)
+        except EnvironmentFailedError:
+            self.failures[session.name] += 1
+            raise
+        finally:
+            self.steps[session.name] += session.steps - before
+
     def _create(self, request: pb.SessionRequest) -> Session:
         if request.sequence != 1:
             raise NotReadyError(f"Open must have sequence 1, not {request.sequence}")
         choice = request.open.environment
         factory = self._factory(choice)
-        guard = self._guard(choice.name, factory.description)
-        return Session(factory, request.open, guard, self.steps, self.failures)
+        return Session(factory, request.open, self._guard(choice.name, factory.description))
 
     def _factory(self, choice: pb.Choice) -> EnvFactory:
         try:

@@ -3,13 +3,12 @@
 import math
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
 from env_service.base import BatchedEnv, EnvFactory
 from env_service.runtime.failures import environment_failure
-from env_service.runtime.guard import ClientLiveness, Guard
+from env_service.runtime.guard import Guard, Liveness
 from env_service.runtime.guarded_env import GuardedEnv
 from stepwire.core import limits
 from stepwire.core.arrays import Array
@@ -30,14 +29,7 @@ class Session:
 
     _env: BatchedEnv
 
-    def __init__(
-        self,
-        factory: EnvFactory,
-        request: pb.Open,
-        guard: Guard | None,
-        steps: Counter[str],
-        failures: Counter[str],
-    ) -> None:
+    def __init__(self, factory: EnvFactory, request: pb.Open, guard: Guard | None) -> None:
         self.name, self.description = request.environment.name, factory.description
         _check_copies(self.name, self.description, request.copies)
         if not request.lease_seconds >= 0:
@@ -47,7 +39,7 @@ class Session:
             raise InvalidInputError(unknown("render mode", request.render_mode, modes))
         self.lease_seconds = min(request.lease_seconds, limits.LEASE_SECONDS)
         self.lease: threading.Timer | None = None
-        self.closed, self._steps, self._failures = False, steps, failures
+        self.closed, self.steps = False, 0
         self._factory, self._count, self.guard = factory, request.copies, guard
         self.streams: list[Callable[[], bool]] = []
         """For each stream that is attached, whether it is still connected."""
@@ -86,7 +78,6 @@ class Session:
             self.close()
             if command == "open" and isinstance(error, LimitError):
                 raise
-            self._failures[self.name] += 1
             raise environment_failure(self.name, f"running {command}", error) from error
         if self.description.device:
             response.clock = time.monotonic()
@@ -121,7 +112,7 @@ class Session:
             actions = read_batch(request.step.actions, layout, self._count, bounded=True)
             if isinstance(self._env, GuardedEnv):
                 refuse_masked(self.description, self._env.masks, actions)
-            self._steps[self.name] += self._count
+            self.steps += self._count
             return lambda: write_outcome(response.outcome, self._env.step(actions))
         if not self._render_mode:
             raise NotReadyError("the session was opened with no render mode")
@@ -132,7 +123,7 @@ class Session:
         response.opened.CopyFrom(encode_description(self.description))
         outputs = request.with_info, request.render_mode
         if self.guard:
-            client = ClientLiveness(self._is_connected, request.sends_heartbeats)
+            client = Liveness(self._is_connected, request.sends_heartbeats)
             self._env = GuardedEnv(self._factory, self.guard, client, *outputs)
         else:
             self._env = self._factory.open(self._count, *outputs)

@@ -68,7 +68,12 @@ class Dialer:
     ) -> None:
         kind, status = first.WhichOneof("request") or "list", pb.Status()
         try:
-            for response in self._responses(kind, first, call):
+            if kind == "session":
+                requests = (each.session for each in chain([first], call))
+                responses: Iterator[Any] = self._service.serve_session(requests, call.is_active)
+            else:
+                responses = self._service.call(kind, getattr(first, kind))
+            for response in responses:
                 answers.put(pb.OfferRequest(**{kind: response}))
         except StepwireError as error:
             status = pb.Status(code=code_of(error), message=str(error))
@@ -79,9 +84,3 @@ class Dialer:
             answers.put(None)
         with suppress(grpc.RpcError):
             next(call, None)  # a call that is dropped is cancelled, even with answers unsent
-
-    def _responses(self, kind: str, first: pb.OfferResponse, call: Any) -> Iterator[Any]:
-        if kind == "session":
-            requests = (each.session for each in chain([first], call))
-            return self._service.serve_session(requests, call.is_active)
-        return self._service.call(kind, getattr(first, kind))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from env_service.envs.tabular.alias import build_alias_table
+from env_service.envs.tabular.alias import alias_table
 from stepwire.core.files import File
 from stepwire.core.outcome import TERMINATED, TRUNCATED
 from stepwire.errors import InvalidInputError, LimitError
@@ -49,7 +49,7 @@ def test_the_kernel_draws_moves_as_the_reference_says():
 def test_an_alias_table_holds_exactly_its_distribution(odds, padding):
     chances, width = np.array(odds) / sum(odds), len(odds) + padding
     outcomes = np.arange(len(odds), dtype=np.uint32)
-    (buckets,) = build_alias_table(np.array([0, len(odds)]), chances, outcomes, width)
+    (buckets,) = alias_table(np.array([0, len(odds)]), chances, outcomes, width)
     first = buckets[:, 0] / 2**32
     held = np.bincount(buckets[:, 1], first, len(odds)) + np.bincount(
         buckets[:, 2], 1 - first, len(odds)

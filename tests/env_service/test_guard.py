@@ -27,8 +27,8 @@ from env_service.runtime.guard import (
     MAX_STOP_CALLS,
     STOP_SECONDS,
     TRANSITIONS,
-    ClientLiveness,
     Guard,
+    Liveness,
     State,
 )
 from env_service.runtime.guarded_env import GuardedEnv
@@ -201,7 +201,7 @@ class History(RuleBasedStateMachine):
 
         def run():
             with suppress(LimitError):
-                client = ClientLiveness(lambda: self.connected, self.heartbeats)
+                client = Liveness(lambda: self.connected, self.heartbeats)
                 self.env = self.env or GuardedEnv(self.arm, self.guard, client, False, "")
                 try:
                     if command == "reset":

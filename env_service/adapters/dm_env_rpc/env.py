@@ -40,10 +40,8 @@ def factory_at(target: str) -> Callable[[], "DmEnvRpcEnv"]:
     address, _, query = target.partition("?")
     host, _ = split_address(address)
     create = {key: parse_value(value) for key, value in parse_qsl(query)}
-    join, rpc = (
-        _pop_prefixed(create, "join."),
-        RpcSettings.parse(_pop_prefixed(create, "rpc."), "rpc setting"),
-    )
+    join = _pop_prefixed(create, "join.")
+    rpc = RpcSettings.parse(_pop_prefixed(create, "rpc."), "rpc setting")
     endpoint = Endpoint(address, rpc.timeout, rpc.token_file and _token(rpc.token_file, host))
 
     def factory() -> DmEnvRpcEnv:
@@ -85,9 +83,8 @@ class DmEnvRpcEnv(gymnasium.Env[Any, Any]):
             self._env = dm_env_adaptor.join_world(connection, world, join, nested_tensors=False)
             stack.callback(self._send_cleanup, dm_env_rpc_pb2.LeaveWorldRequest())
             self._actions = dict(sorted(self._env.action_spec().items()))
-            observed = {
-                k: spec for k, spec in self._env.observation_spec().items() if k != MASK_KEY
-            }
+            observed = dict(self._env.observation_spec())
+            observed.pop(MASK_KEY, None)
             self.observation_space, self.action_space = _space(observed), _space(self._actions)
             self._resources = stack.pop_all()
 

@@ -13,7 +13,7 @@ from env_service.adapters.gymnasium.masking import MASK_METHOD
 from env_service.adapters.gymnasium.metadata import EnvMetadata
 from env_service.adapters.gymnasium.single import Env
 from env_service.adapters.gymnasium.toy_text import has_table
-from env_service.adapters.gymnasium.vector import mask_method
+from env_service.adapters.gymnasium.vector import AnyVectorEnv, mask_method
 from stepwire.core.description import Description
 from stepwire.core.masks import observation_mask_leaves
 from stepwire.core.outcome import MASK_KEY
@@ -23,26 +23,28 @@ from stepwire.errors import EnvironmentFailedError
 MAX_COPIES = 4096
 
 
-def describe(env: Env | VectorEnv[Any, Any, Any], metadata: EnvMetadata) -> Description:
-    """The spaces, limits and masks of an environment, and whether it has a transition table."""
+def describe(env: Env | AnyVectorEnv, metadata: EnvMetadata) -> Description:
+    """What an environment shows and declares about itself."""
     if isinstance(env, VectorEnv):
-        return Description(
-            env.single_observation_space,
-            env.single_action_space,
-            time_limit=(env.spec and env.spec.max_episode_steps) or 0,
-            max_copies=env.num_envs,
-            fixed_copies=True,
-            has_masks=bool(mask_method(env))
-            or _gives_masks(env, env.single_observation_space, metadata),
-        )
+        spaces = env.single_observation_space, env.single_action_space
+        time_limit = (env.spec and env.spec.max_episode_steps) or 0
+        max_copies, has_method = env.num_envs, bool(mask_method(env))
+    else:
+        spaces = env.observation_space, env.action_space
+        time_limit = min(_time_limits(env), default=0)
+        max_copies = 1 if metadata.exclusive else MAX_COPIES
+        has_method = env.has_wrapper_attr(MASK_METHOD)
     return Description(
-        env.observation_space,
-        env.action_space,
-        time_limit=min(_time_limits(env), default=0),
-        max_copies=1 if metadata.exclusive else MAX_COPIES,
-        has_masks=env.has_wrapper_attr(MASK_METHOD)
-        or _gives_masks(env, env.observation_space, metadata),
-        has_model=has_table(env),
+        *spaces,
+        discount=metadata.discount,
+        time_limit=time_limit,
+        max_copies=max_copies,
+        fixed_copies=isinstance(env, VectorEnv),
+        exclusive=metadata.exclusive,
+        step_seconds=metadata.step_seconds or metadata.control_period,
+        has_masks=has_method or _gives_masks(env, spaces[0], metadata),
+        has_model=not isinstance(env, VectorEnv) and has_table(env),
+        device=metadata.timing(),
     )
 
 
@@ -56,7 +58,7 @@ def _time_limits(env: Env) -> Iterator[int]:
         env = env.env
 
 
-def _gives_masks(env: Env | VectorEnv[Any, Any, Any], space: Space, metadata: EnvMetadata) -> bool:
+def _gives_masks(env: Env | AnyVectorEnv, space: Space, metadata: EnvMetadata) -> bool:
     if observation_mask_leaves(Layout(space, "observation")):
         return True
     if metadata.exclusive:  # it may be real, so it is not reset just to see its info

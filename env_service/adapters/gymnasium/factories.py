@@ -88,16 +88,11 @@ class GymnasiumFactory(EnvFactory):
             modes = env.metadata.get("render_modes", ()) if "render_mode" in parameters else ()
             self.description = described = replace(
                 described,
-                discount=metadata.discount,
-                exclusive=metadata.exclusive,
-                device=metadata.timing(),
-                step_seconds=metadata.step_seconds
-                or metadata.control_period
-                or default_step_seconds,
+                step_seconds=described.step_seconds or default_step_seconds,
                 render_modes=[mode for mode in ("rgb_array", "ansi") if mode in modes],
                 independent_copies=independent or _ships_with_gymnasium(creator),
             )
-            described.observations, described.actions  # noqa: B018 - raises if a space is unsupported
+            described.observations, described.actions  # noqa: B018 - raises for a bad space
             if described.has_masks:
                 check_maskable(described)
             if not (described.exclusive or described.independent_copies or described.fixed_copies):
@@ -105,10 +100,9 @@ class GymnasiumFactory(EnvFactory):
                 if shares_state(env, self._make, described):
                     log.info("copies of %s share state, so it is given one", env.unwrapped)
                     self.description = replace(described, max_copies=1, exclusive=True)
-        # Its table is read now, since no spare can be made for that while a session holds it.
-        self._model = (
-            read_table(env) if described.has_model and self.description.exclusive else None
-        )
+        # An exclusive one's table is read now: no spare can be made while a session holds it.
+        read_now = described.has_model and self.description.exclusive
+        self._model = read_table(env) if read_now else None
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> BatchedEnv:
         make = partial(self._make, **{"render_mode": render_mode} if render_mode else {})

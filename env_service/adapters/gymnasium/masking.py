@@ -1,6 +1,6 @@
 """Action masks in the forms that environments give them, turned into the contract's layout."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -36,10 +36,12 @@ class MaskReader:
             raise self._shape_error(given)
         return np.concatenate(parts)
 
-    def stack(self, rows: Sequence[Array | None]) -> Array | None:
-        """Each copy's `row` in one array, or None if none has one. A missing row allows all."""
-        if all(row is None for row in rows):
-            return None
+    def stack(self, rows: Sequence[Array | None], observations: Batch) -> Flags | None:
+        """The masks of a batch, from each copy's `row`. A copy with None is allowed everything."""
+        given = any(row is not None for row in rows)
+        return self.batch(self.fill(rows) if given else None, observations)
+
+    def fill(self, rows: Iterable[Array | None]) -> Array:
         return np.array([np.ones(self._width, bool) if row is None else row for row in rows])
 
     def batch(self, given: Array | None, observations: Batch) -> Flags | None:

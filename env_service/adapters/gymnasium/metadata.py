@@ -38,14 +38,9 @@ class EnvMetadata(Fields):
     @classmethod
     def of(cls, env: Any) -> Self:
         declared = cls.parse(env.metadata.get("stepwire", {}), "metadata key")
-        device_keys = declared.model_fields_set - {
-            "discount",
-            "step_seconds",
-            "exclusive",
-            "device",
-        }
+        real = declared.model_fields_set - {"discount", "step_seconds", "exclusive", "device"}
         stops = isinstance(env, gymnasium.Env) and env.has_wrapper_attr("stop")
-        if declared.device or device_keys or (declared.exclusive and stops):
+        if declared.device or real or (declared.exclusive and stops):
             if not isinstance(env, gymnasium.Env):
                 raise InvalidInputError("a device has one copy, so it must be a gymnasium.Env")
             return declared.model_copy(update={"device": True, "exclusive": True})

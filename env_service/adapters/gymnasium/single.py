@@ -46,14 +46,12 @@ class SingleEnvBatch(AutoresetBatch):
         self._autoreset = not description.device  # its guard decides when a device may be reset
         with ExitStack() as stack:
             self.envs = [stack.enter_context(env) for env in _within_memory(make, count)]
-            self._mask_methods = [_mask_method(env) for env in self.envs]
+            self._mask_methods = [_method(env, MASK_METHOD) for env in self.envs]
             self._resources = stack.pop_all()
         self._snapshots: list[Snapshot] = []
 
     def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
-        snapshots = {
-            copy: snapshot._replace(info=None) for copy, snapshot in enumerate(self._snapshots)
-        }
+        snapshots = {copy: each._replace(info=None) for copy, each in enumerate(self._snapshots)}
         for copy in copies.tolist():
             keywords: Info = {} if seed is None else {"seed": seed + copy}
             if options:
@@ -95,8 +93,8 @@ class SingleEnvBatch(AutoresetBatch):
         return as_frame(self.envs[0].render())
 
     def stop(self) -> None:
-        if self.envs[0].has_wrapper_attr("stop"):
-            self.envs[0].get_wrapper_attr("stop")()
+        if stop := _method(self.envs[0], "stop"):
+            stop()
 
     def close(self) -> None:
         self._resources.close()
@@ -113,21 +111,15 @@ class SingleEnvBatch(AutoresetBatch):
     def _stack(
         self, snapshots: list[Snapshot], copies: Sequence[int]
     ) -> tuple[Batch, Flags | None, dict[int, Info]]:
-        observations = self._description.observations.stack(
-            [snapshot.parts for snapshot in snapshots]
-        )
-        masks, infos = None, {}
-        if self._masked:
-            masks = self._masks.batch(
-                self._masks.stack([snapshot.mask for snapshot in snapshots]), observations
-            )
-        if self._with_info:
-            infos = {copy: s.info for copy, s in zip(copies, snapshots, strict=True) if s.info}
+        parts, rows, given = zip(*snapshots, strict=True)
+        observations = self._description.observations.stack(parts)
+        masks = self._masks.stack(rows, observations) if self._masked else None
+        infos = {copy: info for copy, info in zip(copies, given, strict=True) if info}
         return observations, masks, infos
 
 
-def _mask_method(env: Env) -> Callable[[], Any] | None:
-    return env.get_wrapper_attr(MASK_METHOD) if env.has_wrapper_attr(MASK_METHOD) else None
+def _method(env: Env, name: str) -> Callable[[], Any] | None:
+    return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
 
 
 def _within_memory(make: Callable[[], Env], count: int) -> Iterator[Env]:

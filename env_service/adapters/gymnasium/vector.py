@@ -131,8 +131,7 @@ class VectorEnvBatch(AutoresetBatch):
         rows = [_info_of(own, copy).get(MASK_KEY) for copy in range(self.count)]
         if method and (asked := method()) is not None:
             rows = [each if row is None else row for row, each in zip(rows, asked, strict=True)]
-        everything = np.ones(self._description.mask_width, bool)
-        return np.array([everything if row is None else self._reader.row(row) for row in rows])
+        return self._reader.fill(None if row is None else self._reader.row(row) for row in rows)
 
     def _infos(self, info: Info) -> dict[int, Info]:
         if not self._with_info:
@@ -143,7 +142,7 @@ class VectorEnvBatch(AutoresetBatch):
 
 
 def mask_method(env: AnyVectorEnv) -> Callable[[], Sequence[Any]] | None:
-    """The method that gives every copy's mask: the batch's own method, or that of each copy in it."""
+    """The method that gives every copy's mask: the batch's own, or that of each copy in it."""
     inner = env.unwrapped
     if own := getattr(env, MASK_METHOD, None) or getattr(inner, MASK_METHOD, None):
         return own

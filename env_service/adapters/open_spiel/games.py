@@ -1,7 +1,7 @@
 """OpenSpiel's turn-based games, as `game:NAME`. The other players are part of the environment."""
 
 import math
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any, Literal
 
 import gymnasium
@@ -69,10 +69,7 @@ def build(name: str, options: GameOptions) -> GymnasiumFactory:
     if options.side != "first" and game.num_players() < 2:
         raise InvalidInputError(f"{name} has one player, so its side is first")
     opponent = opponents.make_opponent(game, options.opponent, options.simulations)
-
-    def creator(render_mode: str | None = None) -> Game:
-        return Game(game, encode, opponent, options, render_mode)
-
+    creator = partial(Game, game, encode, opponent, options)
     seconds = 1e-3 if options.opponent == "search" else 2e-5
     limit = options.model_dump(include={"time_limit"}, exclude_unset=True)
     return GymnasiumFactory(creator, seconds, FactoryOptions(**limit), independent=True)
@@ -108,7 +105,7 @@ class Game(gymnasium.Env[Any, Any]):
         encode: ObservationEncoder,
         opponent: opponents.Opponent | None,
         options: GameOptions,
-        render_mode: str | None,
+        render_mode: str | None = None,
     ) -> None:
         self._game, self._encode, self._opponent, self._options = game, encode, opponent, options
         self.observation_space, self.render_mode = encode.space, render_mode

@@ -49,13 +49,11 @@ class Driving(EnvFactory):
         self.options = options
         track = Track.read(options.track) if options.track else Track.built_in()
         self.floor, self.origin = track.floor()
-        default_stride, side = track.narrowest / 5, self.floor.resolution
-        stride = options.stride or default_stride
-        if not default_stride / 20 <= stride <= default_stride * 5:
-            raise InvalidInputError(
-                f"stride must be from {default_stride / 20:g} to {default_stride * 5:g} here"
-            )
-        lengths = np.array([stride, _RADIUS * default_stride, _REACH * default_stride])
+        unit, side = track.narrowest / 5, self.floor.resolution  # unit: the default stride
+        stride = options.stride or unit
+        if not unit / 20 <= stride <= unit * 5:
+            raise InvalidInputError(f"stride must be from {unit / 20:g} to {unit * 5:g} here")
+        lengths = np.array([stride, _RADIUS * unit, _REACH * unit])
         self.stride, self.radius, self.reach = lengths / side
         waypoints = track.waypoints(stride / 4)
         self.starts = (road_centres(waypoints) - self.origin - self.floor.corner) / side
@@ -64,13 +62,11 @@ class Driving(EnvFactory):
         if options.sensors == "pose":
             low = self.origin + self.floor.corner
             high = low + np.array(self.floor.clearance.shape[::-1]) * side
-            observation_space = spaces.Box(
-                np.array([*low, 0], "f"), np.array([*high, math.tau], "f")
-            )
+            observed = spaces.Box(np.array([*low, 0], "f"), np.array([*high, math.tau], "f"))
         else:
-            observation_space = spaces.Box(0, np.float32(self.reach * side * 1.0001), _BEAMS.shape)
+            observed = spaces.Box(0, np.float32(self.reach * side * 1.0001), _BEAMS.shape)
         self.description = Description(
-            observation_space,
+            observed,
             spaces.Discrete(3),
             discount=0.95,
             time_limit=len(waypoints) // 2,  # twice the steps that the centre line takes
@@ -101,11 +97,8 @@ class DrivingBatch(AutoresetBatch):
         if len(copies):
             waypoints = self._random.integers(len(driving.waypoints), size=len(copies))
             poses = np.column_stack([driving.starts[waypoints], driving.headings[waypoints]])
-            poses += self._random.uniform(-1, 1, poses.shape) * [
-                driving.radius,
-                driving.radius,
-                0.15,
-            ]
+            spread = driving.radius, driving.radius, 0.15
+            poses += self._random.uniform(-1, 1, poses.shape) * spread
             cars[copies] = 0
             cars[copies, :_WAYPOINT], cars[copies, _WAYPOINT] = poses, waypoints
         if self.render_mode:

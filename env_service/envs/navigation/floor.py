@@ -1,6 +1,7 @@
 """A floor plan, and the ray caster that measures free distance on it."""
 
 import math
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -56,7 +57,7 @@ class Floor:
 
     def canvas(self) -> Canvas:
         """A new picture of the floor, to draw on in cells."""
-        return self._background.copy()
+        return deepcopy(self._background)
 
     def open_cells(self, radius: float, margin: float) -> Integers:
         """The [y, x] where a disc has `margin` to spare, in the largest region open to it."""

@@ -76,10 +76,8 @@ class Track:
         check_cells(max(size.prod(), self.segment_lengths.sum() / side))
         image = Image.new("1", (int(size[0]), int(size[1])))
         draw = ImageDraw.Draw(image)
-        waypoints = self.waypoints(2 * side)  # a disc is swept along these
-        for middle, width in zip(
-            road_centres(waypoints), waypoints[:, 2:4].sum(axis=1), strict=True
-        ):
+        swept = self.waypoints(2 * side)  # a disc is swept along these
+        for middle, width in zip(road_centres(swept), swept[:, 2:4].sum(axis=1), strict=True):
             draw.circle(tuple((middle - origin) / side - 0.5), width / 2 / side - 0.5, 1)
         return Floor.of(~np.asarray(image), side), origin
 

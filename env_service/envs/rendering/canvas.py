@@ -1,6 +1,5 @@
 """Draws frames with Pillow: shapes, bar charts and text."""
 
-import copy
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -26,13 +25,6 @@ class Canvas:
         self._corner = np.array([left, bottom + height])
         size = (max(round(side * self._scale), _OVERSAMPLING) for side in (width, height))
         self._image = Image.new("RGB", (next(size), next(size)), WHITE)
-        self._draw = ImageDraw.Draw(self._image)
-
-    def copy(self) -> "Canvas":
-        duplicate = copy.copy(self)
-        duplicate._image = self._image.copy()
-        duplicate._draw = ImageDraw.Draw(duplicate._image)
-        return duplicate
 
     def raster(self, colours: Sequence[str], cells: Array) -> None:
         """Fill the canvas with cells, indexed [y, x], each of which picks a colour."""
@@ -45,17 +37,17 @@ class Canvas:
     def disc(self, centre: ArrayLike, radius: float, colour: str, min_pixels: float = 1.5) -> None:
         """It is drawn with a radius of at least `min_pixels` pixels."""
         pixels = max(radius * self._scale, min_pixels * _OVERSAMPLING)
-        self._draw.circle(self._pixels(centre)[0], pixels, colour)
+        ImageDraw.Draw(self._image).circle(self._pixels(centre)[0], pixels, colour)
 
     def line(self, points: ArrayLike, colour: str, width: float = 0.0) -> None:
         pixels = round(max(width * self._scale, 1.5 * _OVERSAMPLING))
-        self._draw.line(self._pixels(points), colour, pixels, "curve")
+        ImageDraw.Draw(self._image).line(self._pixels(points), colour, pixels, "curve")
 
     def polygon(self, points: ArrayLike, colour: str) -> None:
-        self._draw.polygon(self._pixels(points), colour)
+        ImageDraw.Draw(self._image).polygon(self._pixels(points), colour)
 
     def text(self, place: ArrayLike, text: str, anchor: str = "lm", size: float = 15) -> None:
-        self._draw.text(
+        ImageDraw.Draw(self._image).text(
             self._pixels(place)[0],
             text,
             DARK,

@@ -11,9 +11,7 @@ from stepwire.numerics.compiled import inlined, kernel
 
 
 @kernel
-def build_alias_table(
-    bounds: Integers, chances: Floats, outcomes: Integers, width: int
-) -> Integers:
+def alias_table(bounds: Integers, chances: Floats, outcomes: Integers, width: int) -> Integers:
     """Vose's (1991) algorithm: [distribution, bucket, 3]. `bounds` delimits each one's entries."""
     table = np.zeros((len(bounds) - 1, width, 3), outcomes.dtype)
     scaled = np.empty(width)

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory
-from env_service.envs.tabular.alias import build_alias_table, draw
+from env_service.envs.tabular.alias import alias_table, draw
 from stepwire.core import limits
 from stepwire.core.arrays import Array, Batch, Flags, Integers, index_type
 from stepwire.core.description import Description
@@ -46,7 +46,7 @@ class TabularFactory(EnvFactory):
         word: Any = np.uint32 if len(self.levels) << self.state_bits + 1 <= 1 << 32 else np.uint64
         outcomes = self.levels.searchsorted(model.rewards).astype(word) << word(self.state_bits)
         outcomes = (outcomes | model.successors) << word(1) | model.terminal
-        table = build_alias_table(model.bounds, model.probabilities, outcomes, self.width)
+        table = alias_table(model.bounds, model.probabilities, outcomes, self.width)
         self.masks: Flags | None = None
         if not model.allowed.all():
             self.masks = model.allowed
@@ -60,7 +60,7 @@ class TabularFactory(EnvFactory):
         chances = model.reachable / model.reachable.sum() if random_starts else model.starts
         starts = np.flatnonzero(chances).astype(np.uint32)
         bounds = np.array([0, len(starts)])
-        self.start_table = build_alias_table(bounds, chances[starts], starts, len(starts)).ravel()
+        self.start_table = alias_table(bounds, chances[starts], starts, len(starts)).ravel()
         self.description = Description(
             spaces.Discrete(model.states),
             spaces.Discrete(model.actions),

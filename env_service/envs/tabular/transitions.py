@@ -7,7 +7,7 @@ import numpy as np
 
 from env_service.envs.tabular.finite import check_size
 from env_service.envs.tabular.spelling import Spelling
-from stepwire.core.csv_files import Row, Sheet
+from stepwire.core.csv_files import Sheet
 from stepwire.core.files import File
 from stepwire.core.model import Model
 from stepwire.errors import InvalidInputError, unknown
@@ -46,13 +46,9 @@ def read_transitions(file: File) -> Iterator[Transition]:
         if not 0 <= probability <= 1:
             raise row.error(f"probability {row.text('probability')} is not from 0 to 1")
         names = row.text("state"), row.text("action"), row.text("next_state")
-        yield Transition(*names, row.number("reward"), probability, _terminal(row), row.line)
-
-
-def _terminal(row: Row) -> bool:
-    if (flag := _FLAGS.get(row.get("terminal").lower())) is None:
-        raise row.error(f"terminal must be true or false, not {row.get('terminal')!r}")
-    return flag
+        if (terminal := _FLAGS.get(row.get("terminal").lower())) is None:
+            raise row.error(f"terminal must be true or false, not {row.get('terminal')!r}")
+        yield Transition(*names, row.number("reward"), probability, terminal, row.line)
 
 
 def tabulate(
