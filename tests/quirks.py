@@ -156,11 +156,11 @@ class SlowAndMaskedLate(Corridor):
 
 
 class DiesInAWorker(SlowAndMaskedLate):
-    """In a worker process, it prints at each step, and action 0 ends the process."""
+    """In a worker process, it prints at each reset, and one with options ends the process."""
 
-    def step(self, action):
+    def reset(self, *, seed=None, options=None):
         if "worker_process" in sys.argv[0]:
-            print("stepping", flush=True)
-            if action == 0:
+            print("resetting", flush=True)
+            if options:
                 os._exit(3)
-        return super().step(action)
+        return super().reset(seed=seed)

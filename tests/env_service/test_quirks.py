@@ -196,7 +196,7 @@ def test_a_worker_process_may_print_and_its_death_is_named(serve, monkeypatch):
         envs.reset()
         assert envs.step([1, 1])[0].tolist() == [1, 1]
         with pytest.raises(StepwireError, match="its process ended with status 3"):
-            envs.step([0, 0])
+            envs.reset(options={"fatal": True})
 
 
 @pytest.mark.parametrize("declared", ["exclusive", "device"])

@@ -1,7 +1,6 @@
 """A floor plan, and the ray caster that measures free distance on it."""
 
 import math
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -57,7 +56,7 @@ class Floor:
 
     def canvas(self) -> Canvas:
         """A new picture of the floor, to draw on in cells."""
-        return deepcopy(self._background)
+        return self._background.copy()
 
     def open_cells(self, radius: float, margin: float) -> Integers:
         """The [y, x] where a disc has `margin` to spare, in the largest region open to it."""

@@ -1,5 +1,6 @@
 """Draws frames with Pillow: shapes, bar charts and text."""
 
+import copy
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -25,6 +26,11 @@ class Canvas:
         self._corner = np.array([left, bottom + height])
         size = (max(round(side * self._scale), _OVERSAMPLING) for side in (width, height))
         self._image = Image.new("RGB", (next(size), next(size)), WHITE)
+
+    def copy(self) -> "Canvas":
+        duplicate = copy.copy(self)
+        duplicate._image = self._image.copy()
+        return duplicate
 
     def raster(self, colours: Sequence[str], cells: Array) -> None:
         """Fill the canvas with cells, indexed [y, x], each of which picks a colour."""
