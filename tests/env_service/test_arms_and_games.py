@@ -113,6 +113,7 @@ def test_strong_opponents_beat_chance_from_either_side(address, opponent, side, 
     assert np.mean(rewards) <= most
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["kuhn_poker", "pig", "breakthrough", "2048"])
 def test_games_with_chance_secrets_or_one_player_run(name):
     assert train(f"game:{name}", steps=300).steps == 300

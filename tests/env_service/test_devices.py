@@ -149,7 +149,13 @@ def test_it_stops_when_it_raises(at):
     assert events() == ["reset", "step 9", "stop", "close"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+@pytest.mark.parametrize(
+    "number",
+    [
+        signal.SIGTERM,
+        *(pytest.param(each, marks=pytest.mark.slow) for each in (signal.SIGINT, signal.SIGHUP)),
+    ],
+)
 def test_it_stops_when_its_service_is_told_to_end(number):
     with (
         serving(motor.SERVED) as process,
@@ -193,6 +199,7 @@ def test_an_action_beyond_its_bounds_is_clamped_and_the_applied_one_is_learned(a
     assert weights[:, 3].max() > 0 and not weights[:, 4:].any()
 
 
+@pytest.mark.slow
 def test_an_operator_can_override_stop_and_release(at):
     with stepwire.make("motor", at=at, timeout=60.0) as env:
         env.reset()

@@ -193,6 +193,7 @@ def test_sigterm_ends_our_service_while_that_server_is_frozen():
         env.close()
 
 
+@pytest.mark.slow
 def test_our_agent_learns_on_someone_elses_server(lane):
     assert train("lane", at=lane, steps=600, episodes=4).score["mean_return"] == -6
 

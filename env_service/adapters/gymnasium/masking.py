@@ -1,6 +1,6 @@
 """Action masks in the forms that environments give them, turned into the contract's layout."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -38,11 +38,10 @@ class MaskReader:
 
     def stack(self, rows: Sequence[Array | None], observations: Batch) -> Flags | None:
         """The masks of a batch, from each copy's `row`. A copy with None is allowed everything."""
-        given = any(row is not None for row in rows)
-        return self.batch(self.fill(rows) if given else None, observations)
-
-    def fill(self, rows: Iterable[Array | None]) -> Array:
-        return np.array([np.ones(self._width, bool) if row is None else row for row in rows])
+        given = [row for row in rows if row is not None]
+        if 0 < len(given) < len(rows):
+            given = [np.ones(self._width, bool) if row is None else row for row in rows]
+        return self.batch(np.array(given) if given else None, observations)
 
     def batch(self, given: Array | None, observations: Batch) -> Flags | None:
         """What both `given` and the observations allow; None if there are no masks at all."""

@@ -111,10 +111,12 @@ class SingleEnvBatch(AutoresetBatch):
     def _stack(
         self, snapshots: list[Snapshot], copies: Sequence[int]
     ) -> tuple[Batch, Flags | None, dict[int, Info]]:
-        parts, rows, given = zip(*snapshots, strict=True)
-        observations = self._description.observations.stack(parts)
-        masks = self._masks.stack(rows, observations) if self._masked else None
-        infos = {copy: info for copy, info in zip(copies, given, strict=True) if info}
+        observations = self._description.observations.stack([each.parts for each in snapshots])
+        masks, infos = None, {}
+        if self._masked:
+            masks = self._masks.stack([each.mask for each in snapshots], observations)
+        if self._with_info:
+            infos = {copy: s.info for copy, s in zip(copies, snapshots, strict=True) if s.info}
         return observations, masks, infos
 
 

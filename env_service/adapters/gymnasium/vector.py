@@ -131,7 +131,8 @@ class VectorEnvBatch(AutoresetBatch):
         rows = [_info_of(own, copy).get(MASK_KEY) for copy in range(self.count)]
         if method and (asked := method()) is not None:
             rows = [each if row is None else row for row, each in zip(rows, asked, strict=True)]
-        return self._reader.fill(None if row is None else self._reader.row(row) for row in rows)
+        everything = np.ones(self._description.mask_width, bool)
+        return np.array([everything if row is None else self._reader.row(row) for row in rows])
 
     def _infos(self, info: Info) -> dict[int, Info]:
         if not self._with_info:
