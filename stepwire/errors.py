@@ -1,4 +1,4 @@
-"""Failures that a person can act on. Each has the same class on both sides of the wire."""
+"""Failures that a person can act on. A client raises the same class as its server did."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

@@ -1,6 +1,8 @@
 """A served environment as Gymnasium's `Env` and `VectorEnv`."""
 
 import weakref
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -8,11 +10,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from stepwire.client.managed_session import ManagedSession
-from stepwire.client.service import Service
+from stepwire.client.service import Options, Service
 from stepwire.core.arrays import Array, Flags, highest
-from stepwire.core.description import Description
-from stepwire.core.masks import observation_mask_leaves, reset_mask
+from stepwire.core.masks import RESET_MASK, observation_mask_leaves, reset_mask
 from stepwire.core.outcome import (
     INTERRUPTED,
     MASK_KEY,
@@ -29,7 +29,7 @@ def make(
     name: str, /, at: str | None = None, *, render_mode: str | None = None, **options: Any
 ) -> "ServedEnv":
     """One copy of the environment `name`, from the service `at` HOST:PORT or a private one."""
-    return ServedEnv(ManagedSession(Service.connect(at), name, options, 1, render_mode))
+    return ServedEnv(Service.connect(at), name, options, render_mode)
 
 
 def make_vec(
@@ -42,23 +42,72 @@ def make_vec(
     **options: Any,
 ) -> "ServedVectorEnv":
     """Many copies, stepped with one message. An ended copy restarts in the same step."""
-    return ServedVectorEnv(ManagedSession(Service.connect(at), name, options, copies, render_mode))
+    return ServedVectorEnv(Service.connect(at), name, options, copies, render_mode)
 
 
-class ServedEnv(gymnasium.Env[Any, Any]):
-    """Info may gain `action_mask`, `applied_action`, `interrupted` and `late_rewards`.
+class _SessionOwner:
+    """Owns a service and a session on it. If a failure closes the session, a reset reopens it."""
 
-    An interrupted episode is reported as truncated.
+    def __init__(
+        self, service: Service, name: str, options: Options, copies: int, render_mode: str | None
+    ) -> None:
+        with ExitStack() as stack:
+            stack.enter_context(service)
+            chosen = name, service.read_files(name, options), copies
+            self._open = partial(service.open, *chosen, with_info=True, render_mode=render_mode)
+            self._session_scope = stack.enter_context(ExitStack())
+            self._session = self._session_scope.enter_context(self._open())
+            self._release = weakref.finalize(self, stack.pop_all().close)
+        self.description, self.render_mode = self._session.description, render_mode
+        self.metadata = {"render_modes": list(self.description.render_modes), "render_fps": 10}
+
+    def _reset(self, seed: int | None, options: Info | None) -> Outcome:
+        """Reset the session, and wait for as long as an operator holds a device stopped."""
+        if options and RESET_MASK in options:
+            options = options | {RESET_MASK: reset_mask(options, self._session.copies)}
+        if self._session.closed:
+            self._session_scope.close()
+            self._session = self._session_scope.enter_context(self._open())
+        while (outcome := self._session.reset(seed, options)).endings:
+            pass
+        return outcome
+
+    def _step(self, actions: Any) -> tuple[Outcome, Info]:
+        """Check the actions first, since the service's refusal would close the session."""
+        layout = self._session.description.actions
+        batch = layout.pack(actions, self._session.copies)
+        for leaf, array in zip(layout.leaves, batch, strict=True):
+            if not leaf.counted:  # packing has checked the others
+                leaf.check(array, bounded=True)
+        self._session.send(batch)
+        outcome = self._session.get()
+        if not (late := outcome.late_rewards):
+            return outcome, {}
+        steps_ago = self._session.sequence - late.sequences.astype(np.int64)
+        late_info = {"steps_ago": steps_ago, "copy": late.copies, "reward": late.rewards}
+        return outcome, {"late_rewards": late_info}
+
+    def _adds_masks(self, observed: Outcome | Endings, masks: Flags) -> bool:
+        """Whether the masks say something that neither the info nor the observations do."""
+        if any(MASK_KEY in info for info in observed.infos.values()):
+            return False
+        informative = self.description.has_masks or not masks.all()
+        return informative and not observation_mask_leaves(self.description.observations)
+
+
+class ServedEnv(_SessionOwner, gymnasium.Env[Any, Any]):
+    """One copy of a served environment. An interrupted episode is reported as truncated.
+
+    Info may gain `action_mask`, `applied_action`, `interrupted` and `late_rewards`.
     """
 
-    def __init__(self, lease: ManagedSession) -> None:
-        self._lease, self.description = lease, lease.session.description
-        self.render_mode = lease.render_mode
-        self.metadata = {"render_modes": list(self.description.render_modes), "render_fps": 10}
+    def __init__(
+        self, service: Service, name: str, options: Options, render_mode: str | None = None
+    ) -> None:
+        super().__init__(service, name, options, 1, render_mode)
         self.observation_space = self.description.observation_space
         self.action_space = self.description.action_space
         self._restart: Outcome | None = None
-        self._release = weakref.finalize(self, lease.close)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
@@ -66,16 +115,16 @@ class ServedEnv(gymnasium.Env[Any, Any]):
         outcome, self._restart = self._restart, None
         plain = seed is None and not options
         if not (plain and outcome) or self.description.halts(outcome.endings):
-            outcome = self._lease.reset(seed, options)
-        return self._view(outcome)
+            outcome = self._reset(seed, options)
+        return self._observe(outcome)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         if self._restart:
             raise NotReadyError("the episode has ended; reset the environment")
-        outcome = self._lease.step(action)
-        observation, info = self._view(outcome.endings or outcome)
+        outcome, late = self._step(action)
+        observation, info = self._observe(outcome.endings or outcome)
         reason = int(outcome.endings.reasons[0]) if outcome.endings else 0
-        info |= self._lease.late_rewards(outcome)
+        info |= late
         if reason:
             self._restart = outcome
         if reason & INTERRUPTED:
@@ -83,109 +132,104 @@ class ServedEnv(gymnasium.Env[Any, Any]):
         if outcome.overrides:
             info["applied_action"] = self.description.actions.unstack(outcome.overrides.actions)[0]
         truncated = bool(reason & (TRUNCATED | INTERRUPTED))
-        reward = float(self._lease.session.rget()[0])
+        reward = float(self._session.rget()[0])
         return observation, reward, bool(reason & TERMINATED), truncated, info
 
     def render(self) -> Any:
-        return self._lease.session.render(final=bool(self._restart)) if self.render_mode else None
+        return self._session.render(final=bool(self._restart)) if self.render_mode else None
 
     def close(self) -> None:
         self._release()
 
-    def _view(self, view: Outcome | Endings) -> tuple[Any, Info]:
-        info = _as_given(view.infos.get(0, {}))
-        if view.masks is not None and _gains_masks(view, view.masks, self.description):
-            info[MASK_KEY] = view.masks[0].astype(np.int8)
-        return self.description.observations.unstack(view.observations)[0], info
+    def _observe(self, observed: Outcome | Endings) -> tuple[Any, Info]:
+        info = _with_tuple_masks(observed.infos.get(0, {}))
+        if observed.masks is not None and self._adds_masks(observed, observed.masks):
+            info[MASK_KEY] = observed.masks[0].astype(np.int8)
+        return self.description.observations.unstack(observed.observations)[0], info
 
 
-class ServedVectorEnv(VectorEnv[Any, Any, Any]):
-    """Behaves as `SyncVectorEnv` does in same-step autoreset mode. Info is as in `ServedEnv`."""
+class ServedVectorEnv(_SessionOwner, VectorEnv[Any, Any, Any]):
+    """Many copies, as `SyncVectorEnv` in same-step autoreset mode. Info is as in `ServedEnv`."""
 
-    def __init__(self, lease: ManagedSession) -> None:
-        self._lease, self.description = lease, lease.session.description
-        self.render_mode = lease.render_mode
-        self.metadata = {"render_modes": list(self.description.render_modes), "render_fps": 10}
-        self.num_envs = lease.session.copies
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.num_envs = self._session.copies
         self.metadata["autoreset_mode"] = AutoresetMode.SAME_STEP
         self.single_observation_space = self.description.observation_space
         self.single_action_space = self.description.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._release = weakref.finalize(self, lease.close)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
-        outcome = self._lease.reset(seed, options)
-        observations, infos = self._view(outcome)
+        outcome = self._reset(seed, options)
+        observations, infos = self._observe(outcome)
         if MASK_KEY in infos:
             infos[f"_{MASK_KEY}"] &= reset_mask(options or {}, self.num_envs)
         return observations, infos
 
     def step(self, actions: Any) -> tuple[Any, Array, Flags, Flags, Info]:
-        outcome = self._lease.step(actions)
-        rewards, late = self._lease.session.rget().array(), self._lease.late_rewards(outcome)
+        outcome, late = self._step(actions)
+        rewards = self._session.rget().array()
         halted = self.description.halts(outcome.endings)
-        observations, infos = self._view(self._lease.reset(None, None) if halted else outcome)
+        observations, infos = self._observe(self._reset(None, None) if halted else outcome)
         infos |= late
         reasons = np.zeros(self.num_envs, np.uint8)
         if endings := outcome.endings:
             reasons[endings.copies] = endings.reasons
-            infos |= self._final_infos(endings, reasons != 0)
+            ended, finals = reasons != 0, np.empty(self.num_envs, object)
+            values = self.description.observations.unstack(endings.observations)
+            finals[ended] = np.fromiter(values, object, len(values))
+            infos |= {"final_obs": finals, "_final_obs": ended}
+            infos |= {"final_info": self._batch_infos(endings, ended), "_final_info": ended}
             for copy in endings.by(INTERRUPTED) if highest(endings.reasons) == INTERRUPTED else ():
-                self._add_info(infos, {"interrupted": True}, copy)
+                self._put_info(infos, {"interrupted": True}, copy)
         if overrides := outcome.overrides:
             applied = self.description.actions.unstack(overrides.actions)
             for copy, action in zip(overrides.copies, applied, strict=True):
-                self._add_info(infos, {"applied_action": action}, copy)
+                self._put_info(infos, {"applied_action": action}, copy)
         terminated, truncated = (reasons & TERMINATED).view(bool), reasons >= TRUNCATED
         return observations, rewards, terminated, truncated, infos
 
     def render(self) -> Any:
         """A frame of the first copy alone."""
-        return (self._lease.session.render(),) if self.render_mode else None
+        return (self._session.render(),) if self.render_mode else None
 
     def close_extras(self, **_: Any) -> None:
         self._release()
 
-    def _view(self, outcome: Outcome) -> tuple[Any, Info]:
+    def _observe(self, outcome: Outcome) -> tuple[Any, Info]:
         observations = self.description.observations.unpack(outcome.observations)
-        return observations, self._merge(outcome, None)
+        return observations, self._batch_infos(outcome, None)
 
-    def _final_infos(self, endings: Endings, ended: Flags) -> Info:
-        finals = np.empty(self.num_envs, object)
-        values = self.description.observations.unstack(endings.observations)
-        finals[ended] = np.fromiter(values, object, len(values))
-        return {
-            "final_obs": finals,
-            "_final_obs": ended,
-            "final_info": self._merge(endings, ended),
-            "_final_info": ended,
-        }
-
-    def _merge(self, view: Outcome | Endings, present: Flags | None) -> Info:
+    def _batch_infos(self, observed: Outcome | Endings, present: Flags | None) -> Info:
         """The info of the copies that are `present`, or of all, as one dict of arrays."""
         infos: Info = {}
-        for copy, info in sorted(view.infos.items()):
-            self._add_info(infos, _as_given(info), copy)
-        if view.masks is not None and _gains_masks(view, view.masks, self.description):
+        for copy, info in sorted(observed.infos.items()):
+            self._put_info(infos, _with_tuple_masks(info), copy)
+        if observed.masks is not None and self._adds_masks(observed, observed.masks):
             present = np.ones(self.num_envs, bool) if present is None else present
-            masks = np.zeros((self.num_envs, view.masks.shape[1]), np.int8)
-            masks[present] = view.masks
+            masks = np.zeros((self.num_envs, observed.masks.shape[1]), np.int8)
+            masks[present] = observed.masks
             infos |= {MASK_KEY: masks, f"_{MASK_KEY}": present}
         return infos
 
+    def _put_info(self, infos: Info, info: Info, copy: int) -> None:
+        """Add a copy's info as Gymnasium does: an array under each key, a mask under `_key`."""
+        for key, value in info.items():
+            if isinstance(value, dict):
+                self._put_info(infos.setdefault(key, {}), value, copy)
+            else:
+                if key not in infos:
+                    numeric = isinstance(value, int | float | np.number | np.ndarray)
+                    blank = np.zeros_like(value) if numeric else np.array(None)
+                    infos[key] = np.repeat(blank[None], self.num_envs, axis=0)
+                infos[key][copy] = value
+            infos.setdefault(f"_{key}", np.zeros(self.num_envs, bool))[copy] = True
 
-def _gains_masks(view: Outcome | Endings, masks: Flags, description: Description) -> bool:
-    """Whether the masks say something that neither the info nor the observations do."""
-    if any(MASK_KEY in info for info in view.infos.values()):
-        return False
-    due = description.has_masks or not masks.all()
-    return due and not observation_mask_leaves(description.observations)
 
-
-def _as_given(info: Info) -> Info:
-    """The wire makes lists of tuples, but `Space.sample` takes a nested mask only as tuples."""
+def _with_tuple_masks(info: Info) -> Info:
+    """Tuples arrive as lists, but `Space.sample` takes a nested mask only as tuples."""
     return info | {MASK_KEY: _tuples(info[MASK_KEY])} if MASK_KEY in info else info
 
 

@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-from typing import Any
 
 from cyclopts import App, CycloptsError, Group, Parameter
 from rich.console import Console
@@ -16,19 +15,13 @@ COMMANDS = {
     "train": ("agent_service.cli.commands:train", "Learn a policy, and save it as a run."),
     "resume": ("agent_service.cli.commands:resume", "Go on with a run from its last checkpoint."),
     "evaluate": ("agent_service.cli.commands:evaluate", "Score a run's policy on fresh episodes."),
-    "solve": (
-        "agent_service.cli.commands:solve",
-        "Find a finite environment's exact optimum.",
-    ),
+    "solve": ("agent_service.cli.commands:solve", "Find a finite environment's exact optimum."),
     "sweep": ("agent_service.cli.sweep:sweep", "Rank settings over several seeds, on Ray."),
     "show": ("agent_service.cli.show:show", "Draw a run, or play against it."),
     "export": ("agent_service.cli.commands:export", "Write a run's table and policy as CSV."),
     "serve": ("env_service.cli:serve", "Serve the built-in environments, and your own."),
     "agent": ("agent_service.cli.agent:agent", "Keep runs, serve policies, and show a page."),
-    "runs": (
-        "agent_service.cli.runs:runs",
-        "List, watch, stop, delete or fetch an agent's runs.",
-    ),
+    "runs": ("agent_service.cli.runs:runs", "List, watch, stop, delete or fetch an agent's runs."),
     "check": ("stepwire.cli.check:check", "Test a server against the contract."),
     "operate": ("stepwire.cli.operate:operate", "Stop, override or release a real device."),
     "list": ("agent_service.cli.listing:list_environments", "List environments, or describe one."),
@@ -36,14 +29,10 @@ COMMANDS = {
 
 
 def main() -> None:
-    app = new_app(name="stepwire", help="Reinforcement learning over a wire.")
-    for position, (name, (target, summary)) in enumerate(COMMANDS.items()):
-        app.command(target, name=name, help=summary, sort_key=position)
-    run(app)
-
-
-def new_app(**keywords: Any) -> App:
-    return App(
+    """Run a command. A user's mistake exits with status 2, and any other known failure with 1."""
+    app = App(
+        name="stepwire",
+        help="Reinforcement learning over a wire.",
         console=Console(file=sys.stdout),  # help keeps its colours
         group_parameters=Group("Parameters", sort_key=1),
         help_format="plaintext",
@@ -51,12 +40,9 @@ def new_app(**keywords: Any) -> App:
         suppress_keyboard_interrupt=False,
         exit_on_error=False,
         print_error=False,
-        **keywords,
     )
-
-
-def run(app: App) -> None:
-    """A user's mistake ends with one line and status 2, and any other known failure with 1."""
+    for position, (name, (target, summary)) in enumerate(COMMANDS.items()):
+        app.command(target, name=name, help=summary, sort_key=position)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its failures are reported as our errors
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     escape_output()

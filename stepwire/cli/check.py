@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import cache
 from typing import Annotated, NamedTuple
 
 from cyclopts import Parameter
@@ -11,7 +12,7 @@ from cyclopts import Parameter
 from stepwire.cli.flags import JsonFlag, SetFlag
 from stepwire.client.remote import RemoteTransport
 from stepwire.client.service import Options, Service
-from stepwire.conformance.probe import BrokenRuleError, Subject
+from stepwire.conformance.raw_session import BrokenRuleError, EnvUnderTest
 from stepwire.conformance.rules import RULES
 from stepwire.core.options import parse_options
 from stepwire.errors import NotReadyError, StepwireError
@@ -19,10 +20,11 @@ from stepwire.net.channels import Channel
 
 
 class Verdict(NamedTuple):
+    """The result of one rule on one environment: passed, failed or skipped."""
+
     environment: str
     rule: str
     result: str
-    """passed, failed or skipped."""
     cause: str = ""
     fix: str = ""
 
@@ -64,13 +66,13 @@ def verdicts(
         built_in = [each.name for each in listings if ":" not in each.name]
         installed = (name for name in built_in if _is_installed(Service(transport), name))
         for name in [env] if env else own or installed:
-            yield from _judge(Subject(transport, name, options), may_move)
+            yield from _check_rules(EnvUnderTest(transport, name, options), may_move)
         if not (env or listings):
             yield Verdict("", "listing", "failed", "no environment is listed", RULES[1].fix)
 
 
 def _is_installed(service: Service, name: str) -> bool:
-    """A world whose extra is missing is listed, and has broken no rule."""
+    """False if the environment is listed but its extra is missing, which breaks no rule."""
     try:
         service.listings(name)
     except NotReadyError:
@@ -78,28 +80,24 @@ def _is_installed(service: Service, name: str) -> bool:
     return True
 
 
-def _judge(subject: Subject, may_move: Callable[[str], bool]) -> Iterator[Verdict]:
-    allowed = None
+def _check_rules(env: EnvUnderTest, may_move: Callable[[str], bool]) -> Iterator[Verdict]:
+    may_move = cache(may_move)  # ask once
     for rule in RULES:
-        if rule.applies and not rule.applies(subject.description):
+        if rule.when and not rule.when(env.description):
             continue
-        if rule.moves and allowed is None:
-            real = subject.description.device or subject.description.exclusive
-            allowed = not real or may_move(subject.name)
-        if rule.moves and not allowed:
-            yield Verdict(
-                subject.name, rule.name, "skipped", "it moves the device; --yes allows it"
-            )
+        moves_device = rule.moves and (env.description.device or env.description.exclusive)
+        if moves_device and not may_move(env.name):
+            yield Verdict(env.name, rule.name, "skipped", "it moves the device; --yes allows it")
             continue
         try:
-            with subject.cleanup:
-                rule.check(subject)
+            with env.cleanup:
+                rule.check(env)
         except StepwireError as error:
-            yield Verdict(subject.name, rule.name, "failed", str(error), rule.fix)
+            yield Verdict(env.name, rule.name, "failed", str(error), rule.fix)
             if rule.name == "description":
                 return
         else:
-            yield Verdict(subject.name, rule.name, "passed")
+            yield Verdict(env.name, rule.name, "passed")
 
 
 def _ask(name: str) -> bool:

@@ -1,1 +1,1 @@
-"""The client of an environment service: over gRPC, as a private child, or in this process."""
+"""The client of an environment service: remote, in a child process, or in this process."""

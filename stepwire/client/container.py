@@ -1,10 +1,11 @@
-"""An environment service of one's own, in a container."""
+"""A private environment service in a Docker container."""
 
 import os
 import secrets
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,19 +21,19 @@ from stepwire.net.security import Security
 PORT = "50051/tcp"
 _START_SECONDS = 120.0
 _LOG_LINES = 30
-_ITS_FAULT = "UNAVAILABLE", "INTERNAL", "DEADLINE_EXCEEDED"
+_SERVER_FAILURES = "UNAVAILABLE", "INTERNAL", "DEADLINE_EXCEEDED"
 
 
 class ContainerTransport(RemoteTransport):
-    """The image's own command must serve on 0.0.0.0:50051. It is given a one-off token.
+    """Starts an image, which must serve on 0.0.0.0:50051, with a one-off token.
 
-    A keeper process removes the container when its standard input closes, so the container cannot
+    A child process removes the container when its standard input closes, so the container cannot
     outlive a killed client.
     """
 
     def __init__(self, image: str, reconnect_timeout: float) -> None:
         name, security = f"stepwire-{secrets.token_hex(8)}", Security.one_off()
-        self._keeper = subprocess.Popen(
+        self._remover = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, name],
             stdin=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -42,14 +43,14 @@ class ContainerTransport(RemoteTransport):
             self._container = _start(image, name, security)
             super().__init__(self._wait_for_health(image, security), reconnect_timeout)
         except BaseException:
-            self._keeper.communicate(b"\n")
+            self._remover.communicate(b"\n")
             raise
 
     def close(self) -> None:
         super().close()
-        if isinstance(error := sys.exception(), StepwireError) and error.status in _ITS_FAULT:
+        if isinstance(error := sys.exception(), StepwireError) and error.status in _SERVER_FAILURES:
             error.add_note(self._logs())
-        self._keeper.communicate(b"\n")
+        self._remover.communicate(b"\n")
 
     def _wait_for_health(self, image: str, security: Security) -> Channel:
         deadline = time.monotonic() + _START_SECONDS
@@ -96,17 +97,15 @@ def _start(image: str, name: str, security: Security) -> Any:
         raise UnreachableError(f"Docker cannot start {image}: {cause}") from None
 
 
-def _keep(name: str) -> None:
-    sys.stdin.readline()  # not only its end, which a process forked since would hold off
+def _remove_when_told(name: str) -> None:
+    sys.stdin.readline()  # a line as well as EOF, since a later fork would hold the pipe open
     # A client killed while it was starting the container leaves the engine to finish that.
     for pause in 0, 1:
         time.sleep(pause)
-        try:
-            return docker.from_env().api.remove_container(name, v=True, force=True)
-        except NotFound:
-            continue
-    return None
+        with suppress(NotFound):
+            docker.from_env().api.remove_container(name, v=True, force=True)
+            break
 
 
 if __name__ == "__main__":
-    _keep(sys.argv[1])
+    _remove_when_told(sys.argv[1])

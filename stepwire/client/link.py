@@ -1,4 +1,4 @@
-"""A session's link over a network. If it is cut, the unanswered request is sent again."""
+"""Reconnection and deadlines for a session's requests over a network."""
 
 import math
 import threading
@@ -9,20 +9,19 @@ from typing import Protocol
 from stepwire.errors import DeadlineError, UnreachableError
 from stepwire.v1 import environment_pb2 as pb
 
-_WATCH_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 
 
 class Stream(Protocol):
-    """One Session call. `cancel` may come from any thread, and makes `get` raise."""
+    """One Session call. `close` may come from any thread, and makes `get` raise."""
 
     def put(self, request: pb.SessionRequest) -> None: ...
     def get(self) -> pb.SessionResponse: ...
-    def cancel(self) -> None: ...
     def close(self) -> None: ...
 
 
 class ReconnectingLink:
-    """`reconnect_timeout` is how many seconds to spend trying to mend a cut connection."""
+    """Resends an unanswered request on a new stream, for up to `reconnect_timeout` seconds."""
 
     def __init__(
         self, connect: Callable[[], Stream], session_id: str, address: str, reconnect_timeout: float
@@ -32,7 +31,7 @@ class ReconnectingLink:
         self._stream: Stream | None = None
         self._deadline = math.inf
         self._closed = threading.Event()
-        threading.Thread(target=self._watch, name="deadline", daemon=True).start()
+        threading.Thread(target=self._enforce_deadline, name="deadline", daemon=True).start()
 
     def send(self, request: pb.SessionRequest) -> None:
         self._unanswered = request
@@ -50,7 +49,8 @@ class ReconnectingLink:
                 try:
                     return self._stream.get()
                 except UnreachableError:
-                    self._hang_up()
+                    self._stream.close()
+                    self._stream = None
                     if (now := time.monotonic()) >= deadline:
                         raise DeadlineError(
                             f"{self._address} did not answer within {timeout:g} s"
@@ -58,7 +58,7 @@ class ReconnectingLink:
                     if now >= give_up or not self._reconnect_timeout:
                         raise
                 if give_up < math.inf:
-                    time.sleep(_WATCH_SECONDS)
+                    time.sleep(_POLL_SECONDS)
                 give_up = min(give_up, now + self._reconnect_timeout)
                 self.send(self._unanswered)
         finally:
@@ -66,15 +66,11 @@ class ReconnectingLink:
 
     def close(self) -> None:
         self._closed.set()
-        self._hang_up()
+        if self._stream:
+            self._stream.close()
 
-    def _hang_up(self) -> None:
-        stream, self._stream = self._stream, None
-        if stream:
-            stream.close()
-
-    def _watch(self) -> None:
-        """A stream has no deadline for one message, so cancel it when a response is overdue."""
-        while not self._closed.wait(_WATCH_SECONDS):
+    def _enforce_deadline(self) -> None:
+        """A stream has no deadline for one message, so close it when a response is overdue."""
+        while not self._closed.wait(_POLL_SECONDS):
             if time.monotonic() >= self._deadline and (stream := self._stream):
-                stream.cancel()
+                stream.close()

@@ -1,4 +1,4 @@
-"""An environment service of one's own, as a child process."""
+"""A private environment service: a child process that serves this client alone."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ from stepwire.net.security import Security
 
 
 class PrivateTransport(RemoteTransport):
-    """The child ends when its standard input closes, so it cannot outlive a killed parent."""
+    """Starts the child, which exits when its stdin closes and so never outlives its parent."""
 
     def __init__(self) -> None:
         security = Security.one_off()

@@ -1,13 +1,13 @@
-"""Where a learner's environment is: one service or many, which may come and go."""
+"""Finding the replicas of an environment service, which may come and go."""
 
 import socket
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self
+from typing import Any
 
+from stepwire.client.dial_in import DialInServer, DialInTransport
 from stepwire.client.remote import RemoteTransport
 from stepwire.client.service import RECONNECT_SECONDS, Service
 from stepwire.client.session import TIMEOUT_SECONDS
@@ -16,19 +16,17 @@ from stepwire.errors import InvalidInputError, StepwireError
 from stepwire.net.channels import Channel, split_address
 from stepwire.net.security import Security, is_loopback
 
-Finder = Callable[[], dict[str, Callable[[], Service]]]
-
 
 @dataclass(frozen=True)
 class Endpoint:
-    """With none of the first four, the environment is in a private service."""
+    """Where an environment runs. With none of the first four fields, in a private service."""
 
     at: Sequence[str] = ()
     in_process: bool = False
     image: str | None = None
     await_device: str | None = None
     timeout: float = TIMEOUT_SECONDS
-    patience: float = RECONNECT_SECONDS
+    patience: float = RECONNECT_SECONDS  # the reconnect timeout, named as its flag is
     security: Security | None = None
     reads_files: bool = True
     """False where options come from a client, whose paths must not be opened."""
@@ -42,26 +40,28 @@ class Endpoint:
             split_address(address)
 
     def chosen(self) -> dict[str, Any]:
-        """Whichever of the first four was given."""
+        """Whichever of the first four fields was given, by name."""
         names = "at", "in_process", "image", "await_device"
         return {name: value for name in names if (value := getattr(self, name))}
 
 
-class Replicas:
-    """The services at a endpoint, each under a name that is its own."""
+class Replicas(AbstractContextManager["Replicas"]):
+    """The services behind an endpoint, each under a unique name."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint, self._resources = endpoint, ExitStack()
         self._known: dict[str, Service] = {}
-        self._find: Finder = self._resolve if endpoint.at else lambda: {"private": self._start}
+        self._dial_in = None
         if endpoint.await_device:
-            self._await_devices(endpoint.await_device)
+            self._dial_in = DialInServer(endpoint.await_device, endpoint.security)
+            self._resources.callback(self._dial_in.close)
+            log.info("waiting for a device on %s", self._dial_in.address)
 
     def present(self) -> dict[str, Service]:
-        """Look again, since a healthy channel never notices a new replica."""
+        """The replicas that exist now. It resolves names again, which gRPC would not."""
         found = self._find()
         for name in found.keys() - self._known.keys():
-            self._known[name] = self._resources.enter_context(found[name]())
+            self._known[name] = self._resources.enter_context(self._connect(name, *found[name]))
         return {name: self._known[name] for name in found}
 
     def first(self) -> Service:
@@ -80,45 +80,34 @@ class Replicas:
     def close(self) -> None:
         self._resources.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start(self) -> Service:
-        if not self.endpoint.image:
-            return Service.connect(in_process=self.endpoint.in_process)
-        from stepwire.client.container import ContainerTransport  # Docker's SDK is slow to import
-
-        return Service(ContainerTransport(self.endpoint.image, self.endpoint.patience))
-
-    def _resolve(self) -> dict[str, Callable[[], Service]]:
-        def connect(address: str, via: str) -> Service:
-            channel = Channel(address, self.endpoint.security, via)
-            return Service(RemoteTransport(channel, self.endpoint.patience))
-
-        found: dict[str, Callable[[], Service]] = {}
+    def _find(self) -> dict[str, tuple[str, ...]]:
+        """Each replica's name, with its address and its IP address if it listens."""
+        if self._dial_in:
+            return dict.fromkeys(self._dial_in.devices(), ())
+        found: dict[str, tuple[str, ...]] = {}
         for address in self.endpoint.at:
             host, port = split_address(address)
-            for via in _addresses_of(host):
-                found[f"{via or host}:{port}"] = partial(connect, address, via)
-        return found
+            found |= {f"{via or host}:{port}": (address, via) for via in _addresses_of(host)}
+        return found if self.endpoint.at else {"private": ()}
 
-    def _await_devices(self, listen: str) -> None:
-        from stepwire.client.dial_in import DialInServer, DialInTransport
+    def _connect(self, name: str, address: str = "", via: str = "") -> Service:
+        endpoint, timeout = self.endpoint, self.endpoint.patience
+        if self._dial_in:
+            return Service(DialInTransport(self._dial_in, name, timeout))
+        if address:
+            return Service(RemoteTransport(Channel(address, endpoint.security, via), timeout))
+        if not endpoint.image:
+            return Service.connect(in_process=endpoint.in_process)
+        from stepwire.client.container import ContainerTransport  # Docker's SDK is slow to import
 
-        def connect(device: str) -> Service:
-            return Service(DialInTransport(dock, device, self.endpoint.patience))
-
-        dock = DialInServer(listen, self.endpoint.security)
-        self._resources.callback(dock.close)
-        self._find = lambda: {device: partial(connect, device) for device in dock.devices()}
-        log.info("waiting for a device on %s", dock.address)
+        return Service(ContainerTransport(endpoint.image, timeout))
 
 
 def _addresses_of(host: str) -> list[str]:
-    """One for each machine behind the name, or "" to leave the name to gRPC.
+    """An IP address for each machine behind the name, or "" to let gRPC resolve it.
 
     A machine can have an address in both families, so IPv6 counts only where there is no IPv4.
     """

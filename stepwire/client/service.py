@@ -1,7 +1,7 @@
 """Finding environments on a service, and opening sessions of them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from stepwire.client.private import PrivateTransport
 from stepwire.client.remote import RemoteTransport
-from stepwire.client.session import TIMEOUT_SECONDS, Session, breach
+from stepwire.client.session import TIMEOUT_SECONDS, Session, contract_error
 from stepwire.client.transport import Transport
 from stepwire.core.description import Description
 from stepwire.core.files import read_with_companions
@@ -31,7 +31,7 @@ RECONNECT_SECONDS = 8.0
 Options = Mapping[str, Any]
 
 
-class Service:
+class Service(AbstractContextManager["Service"]):
     """A connection to an environment service. Close it, or use it in a `with` block."""
 
     def __init__(self, transport: Transport) -> None:
@@ -55,7 +55,7 @@ class Service:
 
     def listings(self, name: str = "") -> Sequence[pb.Listing]:
         """Every environment on offer or, given a name, that one with its options."""
-        return self._ask("list", pb.ListEnvironmentsRequest(name=name)).environments
+        return self._unary_call("list", pb.ListEnvironmentsRequest(name=name)).environments
 
     def read_files(self, name: str, options: Options) -> dict[str, Any]:
         """Replace the paths among `options` with the files' contents."""
@@ -64,8 +64,8 @@ class Service:
 
     def describe(self, name: str, options: Options) -> Description:
         request = pb.DescribeEnvironmentRequest(environment=_choice(name, options))
-        message = self._ask("describe", request).description
-        with _reading():
+        message = self._unary_call("describe", request).description
+        with _checking_contract():
             return decode_description(message)
 
     def model(self, name: str, options: Options) -> "Model":
@@ -73,18 +73,17 @@ class Service:
 
         description = self.describe(name, options)
         request = pb.GetModelRequest(environment=_choice(name, options))
-        with _reading():
+        with _checking_contract():
             return decode_model(self._transport.call("model", request), description)
 
     def operate(self, name: str, control: str = "", action: Any = None) -> pb.OperateResponse:
-        """Set a device's control to stopped, overridden or released; with none, only look."""
-        request = pb.OperateRequest(
-            name=name, control=f"CONTROL_{control or 'unspecified'}".upper()
-        )
+        """Set a device's control to stopped, overridden or released; with none, read it."""
+        value = f"CONTROL_{control or 'unspecified'}".upper()
+        request = pb.OperateRequest(name=name, control=value)
         if action is not None:
             layout = Layout(decode_space(self.operate(name).action_space), "action")
             write_batch(request.action, layout.pack(action))
-        return self._ask("operate", request)
+        return self._unary_call("operate", request)
 
     def open(
         self,
@@ -111,16 +110,13 @@ class Service:
     def close(self) -> None:
         self._transport.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _ask(self, kind: str, request: Message) -> Any:
+    def _unary_call(self, kind: str, request: Message) -> Any:
         responses = list(self._transport.call(kind, request))
         if len(responses) != 1:
-            raise breach(f"{kind} got {len(responses)} responses")
+            raise contract_error(f"{kind} got {len(responses)} responses")
         return responses[0]
 
 
@@ -129,8 +125,8 @@ def _choice(name: str, options: Options) -> pb.Choice:
 
 
 @contextmanager
-def _reading() -> Iterator[None]:
+def _checking_contract() -> Iterator[None]:
     try:
         yield
     except InvalidInputError as error:
-        raise breach(error) from None
+        raise contract_error(error) from None

@@ -3,13 +3,12 @@
 import math
 import secrets
 import time
-from contextlib import suppress
-from typing import Any, Self
+from contextlib import AbstractContextManager, suppress
+from typing import Any
 
 from stepwire.client.heartbeat import Heartbeat
 from stepwire.client.transport import Transport
 from stepwire.core.arrays import Array, Batch
-from stepwire.core.forbidden import refuse_masked
 from stepwire.core.outcome import Outcome
 from stepwire.errors import EnvironmentFailedError, InvalidInputError, NotReadyError, StepwireError
 from stepwire.numerics.lookup import Lookup
@@ -22,14 +21,14 @@ from stepwire.wire.values import encode_map
 TIMEOUT_SECONDS = 60.0
 _OPEN_SECONDS = 300.0
 _CLOSE_SECONDS = 2.0
-_REFUSED_SECONDS = 0.05  # spares a stopped device a storm of resets
+_REFUSED_SECONDS = 0.05  # a pause, so that a stopped device is not flooded with resets
 
 
-def breach(cause: object) -> EnvironmentFailedError:
+def contract_error(cause: object) -> EnvironmentFailedError:
     return EnvironmentFailedError(f"the service broke the contract: {cause}")
 
 
-class Session:
+class Session(AbstractContextManager["Session"]):
     """`reset`, then `send` the actions, `get` the states and `rget` the rewards.
 
     `send` returns at once, so that other work can go on while the step is in flight. `get` and
@@ -41,11 +40,11 @@ class Session:
         self.copies, self._timeout = request.copies, timeout
         session_id = secrets.token_urlsafe(16)
         self._link = transport.link(session_id, request.copies)
-        self._heartbeat: Heartbeat | None = None
+        self._heartbeat = Heartbeat(transport, session_id)
         self.sequence = 0
         """The number of the last request, by which late rewards name their step."""
-        self._expiry: float | None = None
-        """How far ahead of this process's clock a device's commands expire."""
+        self._expiry_offset: float | None = None
+        """Devices only: add this to `time.monotonic()` to get a command's `expires_at`."""
         self._in_flight = self.closed = False
         self._outcome: Outcome | None = None
         self._send(pb.SessionRequest(open=request))
@@ -54,10 +53,10 @@ class Session:
             self.description = decode_description(response.opened)
         except InvalidInputError as error:
             self.close()
-            raise breach(error) from None
-        self._heard(response.clock)
+            raise contract_error(error) from None
+        self._sync_clock(response.clock)
         if device := self.description.device:
-            self._heartbeat = Heartbeat(transport, session_id, device.command_timeout)
+            self._heartbeat.start(device.command_timeout)
         self._reader = OutcomeReader(self.description, self.copies)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Outcome:
@@ -74,8 +73,8 @@ class Session:
         """Start a step, with one action for each copy."""
         if self._outcome is None:
             raise NotReadyError("reset the environment before its first step")
-        if self.description.device:  # here, where the refusal does not cost the session
-            refuse_masked(self.description, self._outcome.masks, actions)
+        if self.description.device:  # the service's own refusal would close the session
+            self.description.refuse_masked(self._outcome.masks, actions)
         request = pb.SessionRequest()
         write_batch(request.step.actions, actions)
         self._send(request)
@@ -111,10 +110,7 @@ class Session:
                 self._receive("outcome", _CLOSE_SECONDS)
             self._send(pb.SessionRequest(close=pb.Close()))
             self._receive("closed", _CLOSE_SECONDS)
-        self._abandon()
-
-    def __enter__(self) -> Self:
-        return self
+        self._disconnect()
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -125,10 +121,9 @@ class Session:
         if self._in_flight:
             raise NotReadyError("get the last step's outcome before sending again")
         request.sequence = self.sequence = self.sequence + 1
-        if self._expiry is not None:
-            request.expires_at = time.monotonic() + self._expiry
-        if self._heartbeat:
-            self._heartbeat.until = time.monotonic() + self._timeout
+        if self._expiry_offset is not None:
+            request.expires_at = time.monotonic() + self._expiry_offset
+        self._heartbeat.until = time.monotonic() + self._timeout
         self._link.send(request)
         self._in_flight = True
 
@@ -136,40 +131,37 @@ class Session:
         if self.closed:
             raise NotReadyError("the session is closed; open a new one")
         self._in_flight = False
-        if self._heartbeat:
-            self._heartbeat.until = time.monotonic() + timeout
+        self._heartbeat.until = time.monotonic() + timeout
         try:
             response = self._link.receive(timeout)
             if response.sequence != self.sequence or response.WhichOneof("result") != result:
-                raise breach(
+                raise contract_error(
                     f"request {self.sequence} wanted {result}, but got "
                     f"{response.WhichOneof('result')} with sequence {response.sequence}"
                 )
         except BaseException:
-            self._abandon()
+            self._disconnect()
             raise
-        if self._heartbeat:
-            self._heartbeat.until = 0.0
+        self._heartbeat.until = 0.0
         return response
 
-    def _heard(self, clock: float) -> None:
-        """A response is older than it looks, never younger, so commands err on expiring early."""
+    def _sync_clock(self, clock: float) -> None:
+        """Note the device's clock. Network delay makes commands expire early, never late."""
         if device := self.description.device:
-            self._expiry = clock + device.command_timeout - time.monotonic()
+            self._expiry_offset = clock + device.command_timeout - time.monotonic()
 
     def _read(self, *, stepped: bool) -> Outcome:
         device = self.description.device
-        by_hand = device and device.manual_reset and not stepped  # a person takes their time
+        by_hand = device and device.manual_reset and not stepped  # a person has no deadline
         response = self._receive("outcome", math.inf if by_hand else self._timeout)
-        self._heard(response.clock)
+        self._sync_clock(response.clock)
         try:
             return self._reader.read(response.outcome, stepped=stepped)
         except InvalidInputError as error:
             self.close()
-            raise breach(error) from None
+            raise contract_error(error) from None
 
-    def _abandon(self) -> None:
+    def _disconnect(self) -> None:
         self.closed = True
-        if self._heartbeat:
-            self._heartbeat.close()
+        self._heartbeat.close()
         self._link.close()

@@ -1,75 +1,40 @@
-"""A gRPC stream that is driven from the caller's own thread.
+"""The client's end of the bidirectional Session stream."""
 
-grpcio's public streams pass each message through two more threads, which is a quarter of the time
-of a small step. This uses the call that its blocking unary methods use. That is not a public
-interface, so pyproject.toml bounds grpcio to the versions that have been tested.
-"""
-
+from queue import SimpleQueue
 from typing import Any
 
-import grpc
 from google.protobuf.message import DecodeError
-from grpc._cython import cygrpc
 
 from stepwire.errors import EnvironmentFailedError, NotReadyError
 from stepwire.net.channels import Channel
 from stepwire.v1 import environment_pb2 as pb
-from stepwire.wire.status import CODES
 
-_METHOD = b"/stepwire.v1.EnvironmentService/Session"
+_METHOD = "/stepwire.v1.EnvironmentService/Session"
 
 
-class DirectStream:
-    """The answer to each request is read in the background, until `get` takes it."""
+class GrpcStream:
+    """A Session call. It carries bytes, since grpcio logs a traceback when its parser fails."""
 
     def __init__(self, channel: Channel) -> None:
-        self._channel, self._status = channel, None
-        opening = {
-            "greeting": [cygrpc.SendInitialMetadataOperation(channel.metadata, 0)],
-            "headers": [cygrpc.ReceiveInitialMetadataOperation(0)],
-            "status": [cygrpc.ReceiveStatusOnClientOperation(0)],
-        }
-        self._due, core = set(opening), vars(channel.grpc)["_channel"]
-        batches = [(operations, tag) for tag, operations in opening.items()]
+        self._channel, self._requests = channel, SimpleQueue[bytes | None]()
         try:
-            self._call = core.segregated_call(0, _METHOD, None, None, None, None, batches)
+            method: Any = channel.grpc.stream_stream(_METHOD)
+            self._call = method(iter(self._requests.get, None), metadata=channel.metadata)
         except ValueError:
             raise NotReadyError(f"the connection to {channel.address} is closed") from None
+        self._call.add_done_callback(lambda _: self._requests.put(None))  # ends grpcio's sender
 
     def put(self, request: pb.SessionRequest) -> None:
-        send = cygrpc.SendMessageOperation(request.SerializeToString(), 0)
-        if self._due and self._call.operate((send, cygrpc.ReceiveMessageOperation(0)), "exchange"):
-            self._due.add("exchange")
+        self._requests.put(request.SerializeToString())
 
     def get(self) -> pb.SessionResponse:
-        while self._due:
-            event = self._next_event()
-            data = event.batch_operations[1].message() if event.tag == "exchange" else None
-            if data is not None:
-                try:
-                    return pb.SessionResponse.FromString(data)
-                except DecodeError:
-                    raise EnvironmentFailedError(f"{self._channel.address} sent garbage") from None
-        status: Any = self._status
-        if (code := CODES.get(status.code(), grpc.StatusCode.UNKNOWN)) is grpc.StatusCode.OK:
-            raise EnvironmentFailedError(f"{self._channel.address} ended the session")
-        raise self._channel.error(code, status.details())
-
-    def cancel(self) -> None:
-        self._call.cancel(cygrpc.StatusCode.cancelled, "cancelled")
+        with self._channel.calling():
+            if (data := next(self._call, None)) is None:
+                raise EnvironmentFailedError(f"{self._channel.address} ended the session")
+        try:
+            return pb.SessionResponse.FromString(data)
+        except DecodeError:
+            raise EnvironmentFailedError(f"{self._channel.address} sent garbage") from None
 
     def close(self) -> None:
-        self.cancel()
-        while self._due:
-            self._next_event()
-
-    def _next_event(self) -> Any:
-        try:
-            event = self._call.next_event()
-        except BaseException:  # as on Ctrl-C; the call has then been cancelled and freed
-            self._due.clear()
-            raise
-        self._due.remove(event.tag)
-        if event.tag == "status":
-            self._status = event.batch_operations[0]
-        return event
+        self._call.cancel()

@@ -1,4 +1,4 @@
-"""What the client needs from whatever carries its messages."""
+"""The interfaces through which the client sends messages, over gRPC or within a process."""
 
 from collections.abc import Iterator
 from typing import Any, Protocol
@@ -22,7 +22,7 @@ class Transport(Protocol):
     lease_seconds: float
 
     def call(self, kind: str, request: Message) -> Iterator[Any]:
-        """The responses to a list, describe, model, operate or heartbeat request."""
+        """Make a list, describe, model, operate or heartbeat call, and give its responses."""
 
     def link(self, session_id: str, copies: int) -> Link: ...
     def close(self) -> None: ...

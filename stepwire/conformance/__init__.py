@@ -1,1 +1,1 @@
-"""The contract as tests that anyone can aim at a server: `stepwire check`."""
+"""The conformance tests that `stepwire check` runs against a server."""

@@ -1,1 +1,1 @@
-"""Plain data and rules that both services share. Nothing here knows the wire."""
+"""Plain data and rules that both services share, with no gRPC or protobuf."""

@@ -1,4 +1,4 @@
-"""Names for the kinds of array that pass between modules."""
+"""Type aliases for arrays, and small array helpers."""
 
 import math
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ def index_type(count: int) -> np.dtype[Any]:
 
 
 def highest(array: Array) -> Any:
-    """`array.max()`, whose setting up costs more than a search of a small array does."""
+    """`array.max()`, but quicker on a small array, where its overhead dominates."""
     return array.item(array.argmax()) if array.size <= _SMALL else array.max()
 
 
@@ -34,6 +34,6 @@ def lowest(array: Array) -> Any:
 
 
 def aligned_zeros(*shape: int) -> Floats:
-    """Starts on a cache line, so that a short row is one load from memory and not two."""
+    """Zeros aligned to a cache line, so that a short row takes one memory load and not two."""
     room = np.zeros(math.prod(shape) + 8)
     return room[-room.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)

@@ -23,12 +23,14 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([,.])\d{3}")
 
 
 def column_key(heading: str) -> str:
-    """A heading, whatever its letter case and spacing."""
+    """A heading in lower case, with underscores between its words."""
     return re.sub(r"[\s_-]+", "_", heading.strip().lower())
 
 
 @dataclass(frozen=True)
 class Row:
+    """One row of a `Sheet`, read by column name."""
+
     sheet: "Sheet"
     line: int
     cells: list[str]
@@ -65,9 +67,9 @@ class Row:
 
 
 class Sheet:
-    """The header is the first row to hold every required column, under any usual separator.
+    """A CSV file, whose header is the first row that holds every required column.
 
-    Whatever is above it is a title. Empty rows, and spaces round a cell, mean nothing.
+    Rows above it are skipped. Empty rows, and spaces round a cell, mean nothing.
     """
 
     def __init__(
@@ -83,7 +85,9 @@ class Sheet:
                 keys = [spellings.get(key, key) for key in keys]
                 if set(required) <= set(keys) and sum(map(bool, keys)) > 1:
                     self.header_line = line
-                    self.columns = self._index(keys)
+                    self.columns = {key: at for at, key in enumerate(keys) if key}
+                    if len(self.columns) < sum(map(bool, keys)):
+                        raise file.error("two columns have the same name", line)
                     return
                 nearest = max(nearest, [key for key in required if key in keys], key=len)
         missing = ", ".join(key for key in required if key not in nearest) or "a second one"
@@ -102,7 +106,7 @@ class Sheet:
         return "," if self.separator == ";" and re.search(r"\d,\d", self._text) else "."
 
     def refuse_near_misses(self, optional: Sequence[str]) -> None:
-        """Other columns are ignored, so a misspelt optional one would be silently lost."""
+        """Raise on a misspelt optional column, which would otherwise be silently ignored."""
         for name in set(optional) - set(self.columns):
             near = [key for key in self.columns if len(key) > 2 and name.startswith(key)]
             for key in near or get_close_matches(name, self.columns, cutoff=0.7):
@@ -117,15 +121,9 @@ class Sheet:
         except csv.Error as error:
             raise self.file.error(str(error), reader.line_num) from None
 
-    def _index(self, keys: list[str]) -> dict[str, int]:
-        columns = {key: at for at, key in enumerate(keys) if key}
-        if len(columns) < sum(map(bool, keys)):
-            raise self.file.error("two columns have the same name", self.header_line)
-        return columns
-
 
 def write_csv(path: Path, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading quote, which `Sheet` drops."""
+    """Write rows. Text that looks like a formula gets a leading quote, which `Sheet` drops."""
 
     def safe(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

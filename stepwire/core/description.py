@@ -7,15 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from stepwire.core import limits
+from stepwire.core.arrays import Batch, Flags
 from stepwire.core.masks import MaskLayout
 from stepwire.core.outcome import INTERRUPTED, ONLY_COPY, Endings, Outcome
 from stepwire.core.spaces import Layout, Space
+from stepwire.errors import InvalidInputError
 
 DEFAULT_DISCOUNT = 0.99
 
 
 @dataclass(frozen=True)
 class Device:
+    """The timing of a real device, in seconds, and whether a person resets it."""
+
     control_period: float = 0.0
     command_timeout: float = 0.5
     manual_reset: bool = False
@@ -23,6 +27,8 @@ class Device:
 
 @dataclass(frozen=True)
 class Description:
+    """An environment's spaces, limits and capabilities."""
+
     observation_space: Space
     action_space: Space
     discount: float | None = None
@@ -60,6 +66,14 @@ class Description:
         """The flags in one copy's mask; 0 if this action space can have none."""
         return self.masking.width
 
+    def refuse_masked(self, masks: Flags | None, actions: Batch) -> None:
+        """Raise if a device's mask forbids its action."""
+        if masks is not None and not self.masking.allows(masks, actions).all():
+            action = self.actions.unstack(actions)[0]
+            raise InvalidInputError(
+                f"the device's mask forbids the action {action}, so it did not run"
+            )
+
     def halts(self, endings: Endings | None) -> bool:
         """Whether these endings leave a device waiting for a reset."""
         if not (self.device and endings):
@@ -67,7 +81,7 @@ class Description:
         return self.device.manual_reset or endings.reasons[0] == INTERRUPTED
 
     def interruption(self) -> Outcome:
-        """The outcome for one copy that did not run its command: valid, and meaningless."""
+        """The outcome for one copy that did not run its command, with placeholder values."""
         leaves = self.observations.leaves
         blank = [leaf.pack(np.clip(0, leaf.low, leaf.high), 1) for leaf in leaves]
         masks = np.ones((1, self.mask_width), bool) if self.has_masks else None

@@ -13,6 +13,8 @@ _YAML_BYTES = 64 << 10
 
 @dataclass(frozen=True)
 class File:
+    """A file's base name and contents."""
+
     name: str
     content: bytes = field(repr=False)
 
@@ -63,7 +65,7 @@ class File:
 
 
 def read_with_companions(options: Mapping[str, Any], files: set[str]) -> dict[str, Any]:
-    """Read the options that are `files`, and any others of those that a YAML one names."""
+    """Read the options named in `files`. A YAML file may give the paths of those left unset."""
     paths = {k: v for k, v in options.items() if k in files and not isinstance(v, File | None)}
     read = {key: File.read(str(path)) for key, path in paths.items()}
     for key, path in paths.items():

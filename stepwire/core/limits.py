@@ -1,4 +1,4 @@
-"""Limits that both ends of the wire keep. docs/protocol.md gives them to users."""
+"""Limits that both client and server enforce. docs/protocol.md lists them for users."""
 
 MESSAGE_BYTES = 64 << 20
 FILE_BYTES = 48 << 20

@@ -12,7 +12,7 @@ RESET_MASK = "reset_mask"
 
 
 class MaskLayout:
-    """A mask has a flag for each value of each element of an action, as in sb3-contrib.
+    """The layout of a mask: a flag for each value of each action element, as in sb3-contrib.
 
     So for a Discrete space it has one for each action. A space with a Box in it has no masks.
     """

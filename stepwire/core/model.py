@@ -11,6 +11,8 @@ from stepwire.core.arrays import Flags, Floats, Integers
 
 @dataclass(frozen=True)
 class Model:
+    """A finite MDP, as parallel arrays with an element for each transition."""
+
     actions: int
     starts: Floats
     pairs: Integers
@@ -30,7 +32,7 @@ class Model:
 
     @cached_property
     def bounds(self) -> Integers:
-        """Pair `p` owns the transitions from `bounds[p]` up to `bounds[p + 1]`."""
+        """State-action pair `p` has the transitions from `bounds[p]` up to `bounds[p + 1]`."""
         counts = np.bincount(self.pairs, minlength=self.states * self.actions)
         return np.concatenate([[0], counts.cumsum()])
 
@@ -41,7 +43,7 @@ class Model:
 
     @cached_property
     def reachable(self) -> Flags:
-        """The states in which an episode from the start can find itself having to act."""
+        """Whether an episode can reach each state without having terminated."""
         going = ~self.terminal
         return spread(self.starts > 0, self.origins[going], self.successors[going]) >= 0
 

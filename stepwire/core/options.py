@@ -1,4 +1,4 @@
-"""Options as people type them."""
+"""Parsing of the command line's KEY=VALUE options."""
 
 import json
 from collections.abc import Sequence

@@ -19,6 +19,8 @@ MASK_KEY = "action_mask"
 
 @dataclass(slots=True)
 class Endings:
+    """The copies whose episodes ended, with the reasons and the final observations."""
+
     copies: Integers
     reasons: Integers
     observations: Batch = ()
@@ -39,11 +41,15 @@ class Endings:
 
 
 class Overrides(NamedTuple):
+    """The copies that ran another action than the one sent, and the actions that ran."""
+
     copies: Integers
     actions: Batch
 
 
 class LateRewards(NamedTuple):
+    """Rewards for earlier steps, each named by its sequence number and copy."""
+
     sequences: Integers
     copies: Integers
     rewards: Floats
@@ -51,6 +57,8 @@ class LateRewards(NamedTuple):
 
 @dataclass(slots=True)
 class Outcome:
+    """The result of one reset or step, for every copy."""
+
     observations: Batch
     rewards: Array | None = None
     masks: Flags | None = None

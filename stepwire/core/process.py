@@ -1,4 +1,4 @@
-"""What a process that runs a service sets up for itself: its log and its signals."""
+"""Logging and signal handling for a service's process."""
 
 import json
 import logging
@@ -11,7 +11,7 @@ log = logging.getLogger("stepwire")
 log.addHandler(logging.NullHandler())  # silent unless the program sets up logging
 
 
-class _Lines(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     """One JSON object a line, with whatever a message was given as `extra={"facts": ...}`."""
 
     def format(self, record: logging.LogRecord) -> str:
@@ -29,16 +29,16 @@ class _Lines(logging.Formatter):
 def start_log(pattern: str) -> None:
     """Log to standard error in this pattern or, with STEPWIRE_LOG=json, as JSON."""
     handler, structured = logging.StreamHandler(), os.environ.get("STEPWIRE_LOG") == "json"
-    handler.setFormatter(_Lines() if structured else logging.Formatter(pattern))
+    handler.setFormatter(_JsonFormatter() if structured else logging.Formatter(pattern))
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
 
 
 def run_as_service() -> None:
-    """SIGTERM and a lost terminal act as Ctrl-C does, so that everything is shut down in order."""
+    """Start the log, and make SIGTERM and SIGHUP shut down in order, as Ctrl-C does."""
     if not logging.getLogger().handlers:
         start_log("%(asctime)s %(levelname)s %(message)s")
     if threading.current_thread() is threading.main_thread():
-        for number in signal.SIGTERM, signal.SIGHUP:
+        for number in signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):  # Windows has none
             if signal.getsignal(number) is signal.SIG_DFL:
                 signal.signal(number, signal.default_int_handler)

@@ -15,7 +15,7 @@ Space = spaces.Space[Any]
 
 
 class Leaf:
-    """A part of a space that is one array. A counted leaf travels as offsets from its start."""
+    """A part of a space that is one array. Any but a Box is `counted`: sent as indices from 0."""
 
     def __init__(self, space: Space, name: str, keys: tuple[int | str, ...]) -> None:
         self.space, self.keys = space, keys

@@ -9,7 +9,7 @@ from stepwire.errors import InvalidInputError, unknown
 
 
 class Fields(BaseModel):
-    """Named values, each documented by the string below it."""
+    """The base class of options and settings. Each field's docstring is its help text."""
 
     model_config = ConfigDict(
         frozen=True,

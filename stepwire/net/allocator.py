@@ -1,4 +1,4 @@
-"""Keeps large buffers in the process between steps."""
+"""Tuning of glibc's malloc for large messages."""
 
 import ctypes
 import platform
@@ -9,8 +9,8 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 @cache
 def keep_large_buffers() -> None:
-    """By default glibc gives a freed message back to the kernel, and faults it in again for the
-    next step. That costs a third of the rate of a wide batch or a camera frame.
+    """Stop glibc from giving a freed message back to the kernel, only to fault it in again for
+    the next step. That costs a third of the rate of a wide batch or a camera frame.
     """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

@@ -65,7 +65,7 @@ class Channel:
         security = security or Security.from_environment()
         self.address = f"{via}:{port}" if via else address
         self.metadata = security.metadata(host)
-        self._withheld = bool(security.secret()) and not self.metadata
+        self._token_withheld = bool(security.secret()) and not self.metadata
         keep_large_buffers()
         target = f"dns:///{self.address}"
         options = [*(_FOREIGN if foreign else _CLIENT).items(), ("grpc.default_authority", address)]
@@ -77,15 +77,13 @@ class Channel:
 
     def error(self, code: grpc.StatusCode, details: str | None) -> StepwireError:
         error = as_error(code, details or "", self.address)
-        if isinstance(error, RefusedError) and self._withheld:
-            error.add_note(
-                "the token was not sent, since this link is in clear: set STEPWIRE_TLS_CA"
-            )
+        if isinstance(error, RefusedError) and self._token_withheld:
+            error.add_note("the token was not sent, since TLS is off: set STEPWIRE_TLS_CA")
         return error
 
     @contextmanager
     def calling(self) -> Iterator[None]:
-        """Raise the failure of a call inside as the error that it stands for."""
+        """Turn the `grpc.RpcError` of a call inside into a `StepwireError`."""
         try:
             yield
         except grpc.RpcError as failure:

@@ -2,7 +2,6 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -14,12 +13,11 @@ from stepwire.net.auth import AuthInterceptor
 from stepwire.net.channels import SERVER_OPTIONS, split_address
 from stepwire.net.security import Security
 
-_SPARE_THREADS = 16  # for health checks and short calls, however many streams are open
-_MOST_WAITING = 1024  # calls; any more are refused at once
+_SPARE_CALLS = 1024  # at once, beyond the streams; any more are refused
 
 
 class StreamLimit:
-    """A stream holds a thread for life, so each runs inside this, and spare threads remain."""
+    """Limits how many streams run at once, since each holds a thread until it ends."""
 
     def __init__(self, streams: int) -> None:
         self._room = threading.BoundedSemaphore(streams)
@@ -33,19 +31,20 @@ class StreamLimit:
 
 
 class Listener:
-    """Add servicers to `grpc`, then `start`."""
+    """A gRPC server bound to its port. Add servicers to `grpc`, then `start`."""
 
     def __init__(self, address: str, streams: int, security: Security | None = None) -> None:
         host, _ = split_address(address)
         self.security = (security or Security.from_environment()).for_listening(host)
         self.streams = StreamLimit(streams)
         keep_large_buffers()
-        self._threads = ThreadPoolExecutor(streams + _SPARE_THREADS, thread_name_prefix="call")
+        # A thread for every call, made on demand: stalled calls cannot then hold up a health check.
+        self._threads = ThreadPoolExecutor(streams + _SPARE_CALLS, thread_name_prefix="call")
         self.grpc = grpc.server(
             self._threads,
             interceptors=[AuthInterceptor(self.security)],
             options=list(SERVER_OPTIONS.items()),
-            maximum_concurrent_rpcs=streams + _MOST_WAITING,
+            maximum_concurrent_rpcs=streams + _SPARE_CALLS,
         )
         try:
             port = self.grpc.add_secure_port(address, self.security.server_credentials())
@@ -55,9 +54,6 @@ class Listener:
             ) from None
         self.address = f"{host}:{port}"
         self._health = health.HealthServicer()
-        # Calls that never send their request hold threads too, so health checks have their own.
-        self._health.Check = check = partial(self._health.Check)
-        vars(check)["experimental_thread_pool"] = ThreadPoolExecutor(2, "health")
 
     def start(self, *services: str) -> None:
         for name in services:

@@ -8,7 +8,7 @@ import secrets
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Self
 
@@ -22,7 +22,7 @@ _SHORTEST_TOKEN = 16
 
 @dataclass(frozen=True)
 class Security:
-    """Each field is read from the variable STEPWIRE_ and its name in capitals."""
+    """Token and TLS settings. Each comes from the variable STEPWIRE_ and its name in capitals."""
 
     token: str = field(default="", repr=False)
     """The bearer token that a service demands and a client sends: 16 characters or more."""
@@ -41,12 +41,12 @@ class Security:
 
     @classmethod
     def from_environment(cls, variables: Mapping[str, str] = os.environ) -> Self:
-        names = cls.__dataclass_fields__
+        names = [each.name for each in fields(cls)]
         return cls(**{name: variables.get(f"STEPWIRE_{name.upper()}", "") for name in names})
 
     @classmethod
     def one_off(cls) -> Self:
-        """For a service that has one client, which started it."""
+        """A random token, for a service whose only client started it."""
         return cls(token=secrets.token_urlsafe(32))
 
     def variables(self) -> dict[str, str]:
@@ -66,7 +66,7 @@ class Security:
         return is_loopback(host) or host in map(str.strip, self.trusted_hosts.split(","))
 
     def for_listening(self, host: str) -> Self:
-        """Refuse to open `host` to strangers, or to take a token there in clear."""
+        """Load the token, and refuse to listen on a public `host` without authentication or TLS."""
         if self.token_file and not self.token:
             _create_token(Path(self.token_file))
         if self.tls_client_ca and not self.tls_cert:
@@ -135,6 +135,7 @@ def _authority(path: str) -> bytes:
 def _create_token(path: Path) -> None:
     """Only its owner can read the file. Of services that start together, the first one wins."""
     if not path.exists():
-        with tempfile.NamedTemporaryFile("w", dir=path.parent) as file, suppress(FileExistsError):
-            print(Security.one_off().token, file=file, flush=True)
-            os.link(file.name, path)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder, suppress(FileExistsError):
+            (draft := Path(folder, "token")).touch(0o600)
+            draft.write_text(f"{Security.one_off().token}\n")
+            path.hardlink_to(draft)  # after closing it, for Windows

@@ -1,4 +1,4 @@
-"""An HTTP server under the same rules as the gRPC ones. Both services' metrics use it."""
+"""HTTP serving for the dashboard and for both services' metrics."""
 
 import ipaddress
 import socket
@@ -18,10 +18,12 @@ from stepwire.errors import InvalidInputError, UnreachableError
 from stepwire.net.channels import split_address
 from stepwire.net.security import Security
 
-_MOST_CONNECTIONS = 256
+_MAX_CONNECTIONS = 256
 
 
 class WebServer:
+    """A uvicorn server in a thread, with the same TLS and token rules as the gRPC servers."""
+
     def __init__(self, address: str, security: Security | None = None) -> None:
         self._host, port = split_address(address)
         self.security = (security or Security.from_environment()).for_listening(self._host)
@@ -39,18 +41,20 @@ class WebServer:
         names: Sequence[str] = (),
         is_open: Callable[[str, str], bool] = lambda *_: False,
     ) -> None:
-        """`names` are the host names that it answers to. A request needs the token, unless
-        `is_open` says otherwise of its path and the bearer secret that it came with.
+        """Serve `app` under the host `names`. A request needs the token, unless
+        `is_open(path, bearer_secret)` is true.
         """
-        security = self.security
-        names = [self._host, *security.trusted_hosts.split(","), *names]
+        security, self._app, self._is_open = self.security, app, is_open
+        hosts = "localhost", self._host, *security.trusted_hosts.split(","), *names
+        self._names = {host.lower() for host in hosts}
         config = uvicorn.Config(
-            _Guard(app, security, names, is_open),
+            self._authorize,
+            interface="asgi3",
             log_level="error",
             lifespan="off",
             ws="none",
             proxy_headers=False,
-            limit_concurrency=_MOST_CONNECTIONS,
+            limit_concurrency=_MAX_CONNECTIONS,
             timeout_graceful_shutdown=1,
             ssl_certfile=security.tls_cert or None,
             ssl_keyfile=security.tls_key or None,
@@ -69,6 +73,29 @@ class WebServer:
         self._server.should_exit = True
         self._thread.join()
 
+    async def _authorize(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Check Host and Origin too, against DNS rebinding and cross-site request forgery."""
+        headers, app = Headers(scope=scope), self._app
+        host = headers.get("host", "")
+        secret = headers.get("authorization", "").removeprefix("Bearer ")
+        own_origin = f"{scope['scheme']}://{host}"
+        is_foreign = headers.get("origin", own_origin) != own_origin
+        if not self._is_own_host(host):
+            app = JSONResponse({"error": "this server does not answer to that host name"}, 421)
+        elif is_foreign and scope["method"] not in ("GET", "HEAD"):
+            app = JSONResponse({"error": "this request came from another site"}, 403)
+        elif not (self.security.admits(secret) or self._is_open(scope["path"], secret)):
+            app = JSONResponse({"error": "this needs the token"}, 401)
+        await app(scope, receive, send)
+
+    def _is_own_host(self, host: str) -> bool:
+        """An IP address is safe, since nobody can point it elsewhere."""
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+            return name in self._names or bool(ipaddress.ip_address(name))
+        except ValueError:
+            return False
+
 
 def metrics_registry(collect: Callable[[], Iterable[Any]]) -> CollectorRegistry:
     """Prometheus metrics: those that `collect` gives at each scrape, and the process's own."""
@@ -76,39 +103,3 @@ def metrics_registry(collect: Callable[[], Iterable[Any]]) -> CollectorRegistry:
     ProcessCollector(registry=registry)
     registry.register(type("Collector", (), {"collect": staticmethod(collect)})())
     return registry
-
-
-class _Guard:
-    """Any web page can aim a browser at a local port, or point its own name there."""
-
-    def __init__(
-        self,
-        app: ASGIApp,
-        security: Security,
-        names: Sequence[str],
-        is_open: Callable[[str, str], bool],
-    ) -> None:
-        self._app, self._security, self._is_open = app, security, is_open
-        self._names = {"localhost", *(name.lower() for name in names)}
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers, app = Headers(scope=scope), self._app
-        host = headers.get("host", "")
-        secret = headers.get("authorization", "").removeprefix("Bearer ")
-        own_origin = f"{scope['scheme']}://{host}"
-        is_foreign = headers.get("origin", own_origin) != own_origin
-        if not self._is_ours(host):
-            app = JSONResponse({"error": "this server does not answer to that host name"}, 421)
-        elif is_foreign and scope["method"] not in ("GET", "HEAD"):
-            app = JSONResponse({"error": "this request came from another site"}, 403)
-        elif not (self._security.admits(secret) or self._is_open(scope["path"], secret)):
-            app = JSONResponse({"error": "this needs the token"}, 401)
-        await app(scope, receive, send)
-
-    def _is_ours(self, host: str) -> bool:
-        """An IP address is safe, since nobody can point it elsewhere."""
-        try:
-            name = urlsplit(f"//{host}").hostname or ""
-            return name in self._names or bool(ipaddress.ip_address(name))
-        except ValueError:
-            return False

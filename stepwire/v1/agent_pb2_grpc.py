@@ -133,7 +133,7 @@ class AgentServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def StopRun(self, request, context):
-        """Returns once what was learned is saved. Stopping a run that is not going does nothing.
+        """Returns once what was learned is saved. Stopping an inactive run does nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -141,7 +141,7 @@ class AgentServiceServicer(object):
 
     def ResumeRun(self, request, context):
         """Queues a run again, to go on from its last checkpoint.
-        FAILED_PRECONDITION  It is going already, or it has spent its budget and gets no more.
+        FAILED_PRECONDITION  It is queued or running, or its budget is spent and not raised.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -156,7 +156,7 @@ class AgentServiceServicer(object):
 
     def DeleteRun(self, request, context):
         """Removes a run for good.
-        FAILED_PRECONDITION  It is going. Stop it first.
+        FAILED_PRECONDITION  It is queued or running. Stop it first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -28,7 +28,7 @@ if _version_not_supported:
 class EnvironmentServiceStub(object):
     """Any call can also fail with:
     UNAUTHENTICATED  The `authorization: Bearer TOKEN` metadata is missing or wrong. Do not retry.
-    UNAVAILABLE      The link is down. Retry after a pause.
+    UNAVAILABLE      The connection is down. Retry after a pause.
     """
 
     def __init__(self, channel):
@@ -72,7 +72,7 @@ class EnvironmentServiceStub(object):
 class EnvironmentServiceServicer(object):
     """Any call can also fail with:
     UNAUTHENTICATED  The `authorization: Bearer TOKEN` metadata is missing or wrong. Do not retry.
-    UNAVAILABLE      The link is down. Retry after a pause.
+    UNAVAILABLE      The connection is down. Retry after a pause.
     """
 
     def ListEnvironments(self, request, context):
@@ -134,11 +134,11 @@ class EnvironmentServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Operate(self, request, context):
-        """Lets a person stop, override or release a device, whether or not a session holds it. Orders
-        outlast sessions. A stop lasts until RELEASED, even across a restart of the server.
+        """Lets a person stop, override or release a device, whether or not a session holds it. That
+        outlasts sessions. A stop lasts until RELEASED, even across a restart of the server.
         A server with no devices need not implement this.
         NOT_FOUND            No environment has this name.
-        FAILED_PRECONDITION  It is not a device, or it is stopped and the order is OVERRIDDEN.
+        FAILED_PRECONDITION  It is not a device, or it is stopped and OVERRIDDEN is asked for.
         INVALID_ARGUMENT     The action is not in its space.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -199,7 +199,7 @@ def add_EnvironmentServiceServicer_to_server(servicer, server):
 class EnvironmentService(object):
     """Any call can also fail with:
     UNAUTHENTICATED  The `authorization: Bearer TOKEN` metadata is missing or wrong. Do not retry.
-    UNAVAILABLE      The link is down. Retry after a pause.
+    UNAVAILABLE      The connection is down. Retry after a pause.
     """
 
     @staticmethod
@@ -391,7 +391,7 @@ class DialInServiceServicer(object):
     def Offer(self, request_iterator, context):
         """Carries one call. The device keeps one such stream waiting, and opens another as soon as the
         learner uses it. Its `device-id` metadata is the same on every stream until it restarts.
-        A cut stream is a cut call. After any status but UNAUTHENTICATED, dial again after a pause.
+        A broken stream fails its call. After any status but UNAUTHENTICATED, pause and dial again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 from numpy.typing import DTypeLike
 
 from stepwire.core.arrays import Array, Batch
@@ -58,8 +57,8 @@ def decode_array(message: pb.Array, shape: Sequence[int] | None = None) -> Array
     return from_bytes(message.data, DTYPES[message.type], shape, "an array").copy()
 
 
-def write_batch(messages: RepeatedCompositeFieldContainer[pb.Array], batch: Batch) -> None:
-    """Fill a repeated field in place, which saves a copy of every array."""
+def write_batch(messages: Any, batch: Batch) -> None:
+    """Fill a repeated `Array` field in place, which saves a copy of every array."""
     for array in batch:
         messages.add(type=CODES[array.dtype], data=array.tobytes())
 

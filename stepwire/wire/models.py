@@ -19,24 +19,20 @@ _TYPES = {
     "rewards": "<f8",
     "terminal": "?",
 }
-_PIECE = 1 << 16
+_CHUNK = 1 << 16
 
 
 def encode_model(model: Model) -> Iterator[pb.GetModelResponse]:
-    for at in range(0, len(model.pairs), _PIECE):
-        yield pb.GetModelResponse(
-            **{
-                name: to_bytes(getattr(model, name)[at : at + _PIECE], dtype)
-                for name, dtype in _TYPES.items()
-            }
-        )
+    for at in range(0, len(model.pairs), _CHUNK):
+        chunk = {name: getattr(model, name)[at : at + _CHUNK] for name in _TYPES}
+        yield pb.GetModelResponse(**{name: to_bytes(chunk[name], _TYPES[name]) for name in chunk})
 
 
-def decode_model(pieces: Iterable[pb.GetModelResponse], description: Description) -> Model:
+def decode_model(chunks: Iterable[pb.GetModelResponse], description: Description) -> Model:
     joined = {name: bytearray() for name in _TYPES}
-    for piece in pieces:
+    for chunk in chunks:
         for name, data in joined.items():
-            data += getattr(piece, name)
+            data += getattr(chunk, name)
         if max(map(len, joined.values())) > 8 * limits.TRANSITIONS:
             raise LimitError(f"the model has over {limits.TRANSITIONS:,} transitions")
     states = int(description.observations.leaves[0].counts)
@@ -46,12 +42,12 @@ def decode_model(pieces: Iterable[pb.GetModelResponse], description: Description
         for name, dtype in _TYPES.items()
     }
     model = Model(int(description.actions.leaves[0].counts), **arrays)
-    if not _is_sound(model):
+    if not _is_valid(model):
         raise InvalidInputError("the model is not a table of probabilities over its two spaces")
     return model
 
 
-def _is_sound(model: Model) -> bool:
+def _is_valid(model: Model) -> bool:
     pairs = model.pairs
     return bool(
         len(pairs)

@@ -1,19 +1,10 @@
 """Outcomes as messages."""
 
 import numpy as np
-from google.protobuf.internal.containers import MessageMap
 
-from stepwire.core.arrays import Array, Flags, Integers, highest, lowest
+from stepwire.core.arrays import Array, Integers, highest, lowest
 from stepwire.core.description import Description
-from stepwire.core.outcome import (
-    INTERRUPTED,
-    TERMINATED,
-    Endings,
-    Info,
-    LateRewards,
-    Outcome,
-    Overrides,
-)
+from stepwire.core.outcome import INTERRUPTED, TERMINATED, Endings, LateRewards, Outcome, Overrides
 from stepwire.errors import InvalidInputError
 from stepwire.numerics.lookup import Lookup
 from stepwire.v1 import environment_pb2 as pb
@@ -28,31 +19,30 @@ from stepwire.wire.arrays import (
 )
 from stepwire.wire.values import decode_map, encode_map
 
-_LATE_TYPES = {"sequences": "<u8", "copies": "<u4", "rewards": "<f8"}
-
 
 def write_outcome(message: pb.Outcome, outcome: Outcome) -> None:
-    _write_view(message, outcome)
+    _write_observed(message, outcome)
     if outcome.rewards is not None:
         message.rewards.type = CODES[outcome.rewards.dtype]
         message.rewards.data = outcome.rewards.tobytes()
     if endings := outcome.endings:
         message.endings.copies = to_bytes(endings.copies, "<u4")
         message.endings.reasons = to_bytes(endings.reasons, "u1")
-        _write_view(message.endings, endings)
+        _write_observed(message.endings, endings)
     if overrides := outcome.overrides:
         message.overrides.copies = to_bytes(overrides.copies, "<u4")
         write_batch(message.overrides.actions, overrides.actions)
     if late := outcome.late_rewards:
-        for name, dtype in _LATE_TYPES.items():
-            setattr(message.late_rewards, name, to_bytes(getattr(late, name), dtype))
+        message.late_rewards.sequences = to_bytes(late.sequences, "<u8")
+        message.late_rewards.copies = to_bytes(late.copies, "<u4")
+        message.late_rewards.rewards = to_bytes(late.rewards, "<f8")
 
 
-def _write_view(message: pb.Outcome | pb.Endings, view: Outcome | Endings) -> None:
-    write_batch(message.observations, view.observations)
-    if view.masks is not None:
-        message.masks = view.masks.tobytes()
-    for copy, info in view.infos.items():
+def _write_observed(message: pb.Outcome | pb.Endings, observed: Outcome | Endings) -> None:
+    write_batch(message.observations, observed.observations)
+    if observed.masks is not None:
+        message.masks = observed.masks.tobytes()
+    for copy, info in observed.infos.items():
         message.infos[copy].CopyFrom(encode_map(info))
 
 
@@ -60,7 +50,7 @@ class OutcomeReader:
     """Reads one session's outcomes, and refuses whatever breaks the contract."""
 
     def __init__(self, description: Description, copies: int) -> None:
-        self._description, self._copies = description, copies
+        self._description, self._masking, self._copies = description, description.masking, copies
         self._levels = np.array(description.reward_levels, float)
 
     def amounts(self, rewards: Array) -> Lookup:
@@ -68,19 +58,15 @@ class OutcomeReader:
         return Lookup(self._levels, rewards) if len(self._levels) else Lookup(rewards.astype(float))
 
     def read(self, message: pb.Outcome, *, stepped: bool) -> Outcome:
-        outcome = Outcome(
-            read_batch(message.observations, self._description.observations, self._copies)
-        )
+        layout = self._description.observations
+        outcome = Outcome(read_batch(message.observations, layout, self._copies))
         if stepped:
             outcome.rewards = self._rewards(message.rewards)
-        if self._description.has_masks or message.masks:
-            outcome.masks = self._masks(message.masks, self._copies)
-            if not self._description.masking.allows_any(outcome.masks).all():
-                raise InvalidInputError("a mask allows no action")
+        self._read_masks_and_infos(message, outcome, self._copies)
+        if outcome.masks is not None and not self._masking.allows_any(outcome.masks).all():
+            raise InvalidInputError("a mask allows no action")
         if message.HasField("endings"):
             outcome.endings = self._endings(message.endings)
-        if message.infos:
-            outcome.infos = self._infos(message.infos)
         if message.HasField("overrides"):
             copies = self._indices(message.overrides.copies, "overrides.copies")
             layout = self._description.actions
@@ -112,24 +98,19 @@ class OutcomeReader:
         if message.observations or self._description.time_limit != 1:
             layout = self._description.observations
             endings.observations = read_batch(message.observations, layout, len(copies))
-        if self._description.has_masks or message.masks:
-            endings.masks = masks = self._masks(message.masks, len(copies))
-            masks[~self._description.masking.allows_any(masks)] = True  # keeps every value finite
-        if message.infos:
-            endings.infos = self._infos(message.infos)
+        self._read_masks_and_infos(message, endings, len(copies))
+        if endings.masks is not None:
+            endings.masks[~self._masking.allows_any(endings.masks)] = True  # keeps max Q finite
         return endings
 
     def _late_rewards(self, message: pb.LateRewards) -> LateRewards:
         shape = (len(message.copies) // 4,)
-        late = LateRewards(
-            *(
-                from_bytes(getattr(message, name), dtype, shape, f"late_rewards.{name}")
-                for name, dtype in _LATE_TYPES.items()
-            )
-        )
-        if (late.copies >= self._copies).any() or not np.isfinite(late.rewards).all():
+        sequences = from_bytes(message.sequences, "<u8", shape, "late_rewards.sequences")
+        copies = from_bytes(message.copies, "<u4", shape, "late_rewards.copies")
+        rewards = from_bytes(message.rewards, "<f8", shape, "late_rewards.rewards")
+        if (copies >= self._copies).any() or not np.isfinite(rewards).all():
             raise InvalidInputError("a late reward is not finite, or is for no copy")
-        return late
+        return LateRewards(sequences, copies, rewards)
 
     def _indices(self, data: bytes, name: str) -> Integers:
         copies = from_bytes(data, "<u4", None, name)
@@ -138,10 +119,12 @@ class OutcomeReader:
             raise InvalidInputError(f"{name} must be ascending indices below {self._copies}")
         return copies
 
-    def _masks(self, data: bytes, rows: int) -> Flags:
-        return from_bytes(data, bool, (rows, self._description.mask_width), "masks")
-
-    def _infos(self, messages: MessageMap[int, pb.Map]) -> dict[int, Info]:
-        if max(messages) >= self._copies:
-            raise InvalidInputError(f"there is info for copy {max(messages)}, which does not exist")
-        return {copy: decode_map(messages[copy]) for copy in messages}
+    def _read_masks_and_infos(
+        self, message: pb.Outcome | pb.Endings, observed: Outcome | Endings, rows: int
+    ) -> None:
+        if self._description.has_masks or message.masks:
+            observed.masks = from_bytes(message.masks, bool, (rows, self._masking.width), "masks")
+        if infos := message.infos:
+            if (last := max(infos)) >= self._copies:
+                raise InvalidInputError(f"there is info for copy {last}, which does not exist")
+            observed.infos = {copy: decode_map(infos[copy]) for copy in infos}

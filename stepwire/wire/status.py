@@ -27,28 +27,25 @@ def as_status(context: grpc.ServicerContext) -> Iterator[None]:
 def answering(
     handler: Callable[[Any, Request], Response],
 ) -> Callable[[Any, Request, Any], Response]:
-    """A unary handler that needs no context, with its errors as statuses."""
+    """Decorate a unary method that takes no context, so that its errors become statuses."""
 
     def answer(self: Any, request: Request, context: grpc.ServicerContext) -> Response:
-        try:
+        with as_status(context):
             return handler(self, request)
-        except StepwireError:
-            with as_status(context):
-                raise
 
     return answer
 
 
 def code_of(error: StepwireError) -> int:
-    """Its status as a number, for messages that carry one."""
+    """The error's status code as a number, for messages that carry one."""
     return grpc.StatusCode[error.status].value[0]
 
 
 def as_error(code: grpc.StatusCode, details: str, address: str) -> StepwireError:
     """On a client: the error that a call's status stands for."""
     status = code.name
-    cut = status == "CANCELLED" or (status == "UNKNOWN" and details.startswith("Stream removed"))
-    if cut or status == UnreachableError.status:
+    stream_removed = status == "UNKNOWN" and details.startswith("Stream removed")
+    if stream_removed or status in ("CANCELLED", UnreachableError.status):
         cause = details.rpartition("last error: ")[2].removeprefix("UNKNOWN: ")
         return UnreachableError(f"cannot reach the service at {address} ({cause})")
     if status == DeadlineError.status:

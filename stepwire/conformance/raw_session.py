@@ -1,10 +1,10 @@
-"""Speaks the contract raw, so that it can send what a proper client never would."""
+"""A low-level client for conformance tests, which can send requests that break the contract."""
 
 import secrets
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,16 +31,16 @@ def expect(holds: object, otherwise: str) -> None:
         raise BrokenRuleError(otherwise)
 
 
-def expect_status(status: str, what: str, call: Callable[[], object]) -> None:
+def expect_status(status: str, what: str, call: Callable[..., object], **keywords: Any) -> None:
     try:
-        call()
+        call(**keywords)
     except StepwireError as error:
         expect(error.status == status, f"{what} gave {error.status}, not {status}: {error}")
     else:
         raise BrokenRuleError(f"{what} was accepted, where {status} was due")
 
 
-class Subject:
+class EnvUnderTest:
     """One environment on the server under test."""
 
     def __init__(self, transport: RemoteTransport, name: str, options: Options) -> None:
@@ -52,76 +52,68 @@ class Subject:
     def description(self) -> Description:
         return self.service.describe(self.name, self.options)
 
-    def probe(self) -> "Probe":
-        probe = Probe(self)
-        self.cleanup.callback(probe.close)
-        return probe
 
+class RawSession:
+    """A session that goes on with a new stream after an error, as the contract allows."""
 
-class Probe:
-    """One session. After a refusal it goes on with a new stream, as the contract allows."""
-
-    def __init__(self, subject: Subject) -> None:
-        self._subject, description = subject, subject.description
+    def __init__(self, env: EnvUnderTest) -> None:
+        self._env, description = env, env.description
         self.copies = description.copies_up_to(3)
         self._id, self.sequence = secrets.token_urlsafe(16), 0
-        self._link = subject.transport.link(self._id, self.copies)
+        self._link = env.transport.link(self._id, self.copies)
         self._reader = OutcomeReader(description, self.copies)
         self._random = np.random.default_rng(0)
         self.outcome: Outcome | None = None
+        env.cleanup.callback(self.close)
 
-    def ask(self, **fields: Any) -> pb.SessionResponse:
+    def request(self, **fields: Any) -> pb.SessionResponse:
         fields.setdefault("sequence", self.sequence + 1)
-        request = pb.SessionRequest(**fields)
-        self._link.send(request)
+        message = pb.SessionRequest(**fields)
+        self._link.send(message)
         try:
             self.response = self._link.receive(_SECONDS)
         except StepwireError:
             self.reconnect()
             raise
         answered = self.response.sequence
-        expect(answered == request.sequence, f"request {request.sequence} got response {answered}")
-        self.sequence = request.sequence
+        expect(answered == message.sequence, f"request {message.sequence} got response {answered}")
+        self.sequence = message.sequence
         return self.response
 
     def reconnect(self) -> None:
         self._link.close()
-        self._link = self._subject.transport.link(self._id, self.copies)
+        self._link = self._env.transport.link(self._id, self.copies)
 
-    def open(self, **fields: Any) -> "Probe":
-        choice = pb.Choice(name=self._subject.name, options=encode_map(self._subject.options))
+    def open(self, **fields: Any) -> Self:
+        choice = pb.Choice(name=self._env.name, options=encode_map(self._env.options))
         fields = {"copies": self.copies, "lease_seconds": _LEASE_SECONDS} | fields
-        self.ask(open=pb.Open(environment=choice, **fields))
+        self.request(open=pb.Open(environment=choice, **fields))
         return self
 
-    def reset(self, seed: int = 0, **fields: Any) -> "Probe":
-        message = self.ask(reset=pb.Reset(seed=seed), **fields).outcome
+    def reset(self, seed: int = 0, **fields: Any) -> Self:
+        message = self.request(reset=pb.Reset(seed=seed), **fields).outcome
         self.outcome = self._reader.read(message, stepped=False)
         return self
 
     def step(self, step: pb.Step | None = None, **fields: Any) -> Outcome:
-        message = self.ask(step=step or self.any_step(), **fields).outcome
+        message = self.request(step=step or self.random_step(), **fields).outcome
         self.outcome = self._reader.read(message, stepped=True)
         return self.outcome
 
-    def any_step(self) -> pb.Step:
+    def random_step(self) -> pb.Step:
         """Random actions, from those that are allowed."""
-        layout, step = self._subject.description.actions, pb.Step()
+        layout, step = self._env.description.actions, pb.Step()
         masks = self.outcome.masks if self.outcome else None
         layout.space.seed(int(self._random.integers(1 << 30)))
         if masks is None:
             batch = layout.stack([layout.split(layout.space.sample()) for _ in range(self.copies)])
         else:
-            counts = np.hstack([leaf.counts.ravel() for leaf in layout.leaves]).astype(int)
-            draws = np.hsplit(masks * self._random.uniform(1, 2, masks.shape), counts.cumsum()[:-1])
-            values = np.column_stack([draw.argmax(axis=1) for draw in draws])
-            parts = np.hsplit(values, np.cumsum([leaf.size for leaf in layout.leaves])[:-1])
-            batch = [x.astype(leaf.dtype) for x, leaf in zip(parts, layout.leaves, strict=True)]
+            batch = self._env.description.masking.sample(masks, self._random)
         write_batch(step.actions, batch)
         return step
 
     def close(self) -> None:
         with suppress(StepwireError):
             if self.sequence:
-                self.ask(close=pb.Close())
+                self.request(close=pb.Close())
         self._link.close()
