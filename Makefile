@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALLED := .venv/installed
 READY := .venv/ready
+QUICK := not slow and not docker and not soak
 
-.PHONY: run test test-docker test-faults soak bench lint stubs reference
+.PHONY: run test test-slow test-docker test-faults soak bench lint stubs reference
 
-run: $(READY)  ## Train on the gridworld over gRPC and show the result
+run: $(INSTALLED)  ## Train on the gridworld over gRPC and show the result
 	@$(BIN)/stepwire train gridworld
 
-test: $(READY)  ## Run the tests; the container tests too, where an engine answers
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+test: $(READY)  ## Run the quick tests
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m '$(QUICK)'
+
+test-slow: $(READY)  ## Run the slow tests; the container tests too, where an engine answers
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m '(slow or docker) and not soak'
 
 test-docker: $(READY)  ## Run the container tests alone; fails where there is no engine
 	docker info > /dev/null
@@ -17,9 +22,9 @@ test-docker: $(READY)  ## Run the container tests alone; fails where there is no
 test-faults: $(READY)  ## Strike each container with each kind of fault, once
 	$(BIN)/pytest -m soak tests/integration/test_faults.py -k 8
 
-soak: $(READY)  ## Run the long checks, then the tests again with bounds checks in every kernel
+soak: $(READY)  ## Run the long checks, then the quick tests with bounds checks in every kernel
 	$(BIN)/pytest -n 3 --dist worksteal -m soak --timeout 3600
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n 2 --dist loadfile -m 'not docker and not soak'
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n 2 --dist loadfile -m '$(QUICK)'
 
 bench: $(READY) .peers/common/ready .peers/mushroom/ready .peers/irsim/ready  ## Run every benchmark beside its peer; ONLY=NAME picks some
 	$(BIN)/python -m benchmarks $(ONLY)
@@ -38,11 +43,13 @@ stubs: $(READY)  ## Generate stepwire/v1 from proto/
 reference: $(READY)  ## Generate docs/reference.md from the code
 	$(BIN)/python docs/reference.py > docs/reference.md
 
-$(READY): pyproject.toml
+# The dev install includes the plain one, so it sets both stamps.
+$(READY): EXTRAS := [dev]
+$(INSTALLED) $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Stepwire needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
-	@touch $@
+	$(BIN)/pip install --quiet --editable '.$(EXTRAS)'
+	@touch $@ $(INSTALLED)
 
 .peers/%/ready: benchmarks/peers/%.txt
 	$(PYTHON) -m venv .peers/$*
