@@ -1,4 +1,4 @@
-"""`stepwire check`: every built-in world passes, and a server that breaks a rule fails it."""
+"""`stepwire check`: every built-in environment passes, and a server that breaks a rule fails it."""
 
 import os
 import pty
@@ -30,15 +30,32 @@ def failures(address, name, **options):
     return {each.rule: each for each in found if each.result == "failed"}
 
 
-@pytest.mark.parametrize("name", [*BUILT_IN, "game:tic_tac_toe", "Nested", "Masked", "same_step"])
-def test_every_world_passes(address, name):
+@pytest.fixture(params=["quick", pytest.param("all", marks=pytest.mark.slow)])
+def rules(request, monkeypatch):
+    """The quick set leaves out the rule that waits for a lease to end."""
+    if request.param == "quick":
+        monkeypatch.setattr("stepwire.cli.check.RULES", [r for r in RULES if r.name != "lease"])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *BUILT_IN,
+        "game:tic_tac_toe",
+        pytest.param("Nested", marks=pytest.mark.slow),
+        "Masked",
+        "same_step",
+    ],
+)
+def test_every_environment_passes(address, name, rules):
     assert failures(address, name) == {}
 
 
-def test_adverts_as_they_really_are_pass(address):
+def test_ads_with_delay_and_drift_pass(address, rules):
     assert failures(address, "ads", delay=5, drift=50, lifetime=30) == {}
 
 
+@pytest.mark.slow
 def test_a_device_is_moved_only_with_consent(stepwire_serve):
     at = stepwire_serve({"motor": Motor})
     results = {each["rule"]: each["result"] for each in stepwire_json("check", at)["verdicts"]}
@@ -161,6 +178,7 @@ def test_a_server_that_breaks_a_rule_fails_it_and_is_told_the_fix(rule, monkeypa
 
 
 @pytest.mark.skipif(not shutil.which("grpc_cpp_plugin"), reason="needs protobuf-compiler-grpc")
+@pytest.mark.slow
 def test_the_cpp_example_passes_and_is_learned():
     build = ROOT / ".cache" / "cpp"
     subprocess.run(

@@ -18,13 +18,13 @@ from tests import custom
 
 @pytest.mark.filterwarnings("ignore:.*(Box|spec).*")
 @pytest.mark.parametrize("name", [*BUILT_IN, "gym:CartPole-v1", "gym:Taxi-v4", "Nested"])
-def test_every_world_passes_gymnasiums_checker(address, name):
+def test_every_environment_passes_gymnasiums_checker(address, name):
     with stepwire.make(name, at=address) as env:
         check_env(env, skip_render_check=True)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_a_seed_fixes_every_built_in_world(address, name):
+def test_a_seed_fixes_every_built_in_environment(address, name):
     def rollout(seed):
         envs.action_space.seed(0)
         first = envs.reset(seed=seed)[0]

@@ -1,4 +1,4 @@
-"""Cut links, lost sessions and dead peers."""
+"""Broken connections, lost sessions and dead peers."""
 
 import signal
 import threading
@@ -18,7 +18,10 @@ from tests.processes import serving, strike, wait_until
 from tests.proxy import Proxy
 
 
-@pytest.mark.parametrize("cuts", [200, pytest.param(1000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize(
+    "cuts",
+    [20, pytest.param(200, marks=pytest.mark.slow), pytest.param(1000, marks=pytest.mark.soak)],
+)
 def test_cuts_lose_no_action_and_double_none(address, cuts):
     random, steps, total = np.random.default_rng(0), 0, 0
     with Proxy(address) as proxy, stepwire.make("Counter", at=proxy.address) as env:
@@ -31,7 +34,9 @@ def test_cuts_lose_no_action_and_double_none(address, cuts):
             assert env.step(action)[0].tolist() == [steps, total]
 
 
-@pytest.mark.parametrize("cuts", [100, pytest.param(1000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize(
+    "cuts", [pytest.param(100, marks=pytest.mark.slow), pytest.param(1000, marks=pytest.mark.soak)]
+)
 def test_a_run_that_is_cut_ends_with_the_same_weights(address, cuts):
     settings = {"steps": 250 * cuts, "copies": 64, "algorithm": "q-learning"}
     with Proxy(address) as proxy:
@@ -89,6 +94,7 @@ def test_a_step_past_its_deadline_is_named(address):
             session.get()
 
 
+@pytest.mark.slow
 def test_sessions_whose_traffic_is_silently_dropped_are_freed():
     with Server(listen="127.0.0.1:0", max_sessions=4) as server, Proxy(server.address) as proxy:
         silent = Service.connect(proxy.address, reconnect_timeout=0.5)
@@ -104,6 +110,7 @@ def test_sessions_whose_traffic_is_silently_dropped_are_freed():
             session.close()
 
 
+@pytest.mark.slow
 def test_keepalive_notices_a_frozen_service():
     with serving() as process, Service.connect(process.address, reconnect_timeout=0) as service:
         session = service.open("gridworld", {}, 1, timeout=120)

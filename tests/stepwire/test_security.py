@@ -2,6 +2,7 @@
 
 import os
 import stat
+import threading
 from pathlib import Path
 
 import grpc
@@ -63,6 +64,20 @@ def test_a_token_guards_every_call_but_health():
         assert caught.value.code() == grpc.StatusCode.UNAUTHENTICATED
 
 
+def test_calls_that_never_send_their_request_leave_health_answering():
+    never = threading.Event()
+    with Server(listen="127.0.0.1:0", max_sessions=1) as server:
+        channel = Channel(server.address)
+        method = channel.grpc.stream_stream("/stepwire.v1.EnvironmentService/ListEnvironments")
+        calls = [method(iter(never.wait, True)) for _ in range(100)]
+        try:
+            assert is_serving(channel, timeout=20)
+            assert not any(call.done() for call in calls)
+        finally:
+            channel.close()
+            never.set()
+
+
 def test_tls_hides_the_token_and_needs_the_right_authority(authority):
     security = Security(token=TOKEN, **identity(authority, "server"))
     trustme.CA().cert_pem.write_to_path("other.crt")
@@ -83,6 +98,7 @@ def test_mutual_tls_admits_only_clients_with_a_certificate(authority):
                 names(server.address, tls_ca="ca.crt", **wrong)
 
 
+@pytest.mark.slow
 def test_the_commands_read_the_environment_and_never_print_the_token(authority):
     own = Security(token_file="token", **identity(authority, "server")).variables()
     with serving(env=os.environ | own) as service:
@@ -125,17 +141,22 @@ def test_a_token_is_held_back_from_an_open_network():
         Dialer(Environments({}), "learner.example:1", security)
 
 
+@pytest.mark.slow
 def test_a_device_that_dials_in_needs_the_token(authority):
-    dock, own = free_address(), Security(token=TOKEN, **identity(authority, "learner"))
+    address, own = free_address(), Security(token=TOKEN, **identity(authority, "learner"))
     wrong, right = (Security(token=t, tls_ca="ca.crt").variables() for t in (TOKEN[::-1], TOKEN))
-    with started("serve", "--dial", dock, env=os.environ | wrong) as stranger:
+    with started("serve", "--dial", address, env=os.environ | wrong) as stranger:
 
         def wait_for_the_refusal(*_):
             assert stranger.wait(60) == 1
 
-        with started("serve", "--dial", dock, env=os.environ | right):
+        with started("serve", "--dial", address, env=os.environ | right):
             train(
-                "mdp", await_device=dock, security=own, steps=50, callbacks=[wait_for_the_refusal]
+                "mdp",
+                await_device=address,
+                security=own,
+                steps=50,
+                callbacks=[wait_for_the_refusal],
             )
         assert "the token is wrong" in stranger.stderr.read()
 
