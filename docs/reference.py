@@ -9,7 +9,7 @@ from textwrap import dedent
 from agent_service.cli.flags import Where
 from agent_service.config.settings import Settings
 from agent_service.sources.registry import LOCAL, options_module
-from env_service.adapters.gymnasium.metadata import Declared
+from env_service.adapters.gymnasium.metadata import EnvMetadata
 from env_service.adapters.open_spiel.games import GameOptions
 from env_service.registry import BUILT_IN, Registry
 from stepwire.cli import COMMANDS
@@ -63,7 +63,7 @@ def sections() -> Iterator[str]:
     for name in LOCAL:
         module = options_module(name)
         yield fields(f"### {name}\n\n{module.SUMMARY}", module.Options)
-    yield fields(f"## What an environment can declare\n\n{Declared.__doc__}", Declared)
+    yield fields(f"## What an environment can declare\n\n{EnvMetadata.__doc__}", EnvMetadata)
     yield table("## Security variables", ["Variable", "Meaning"], variables())
     yield table(
         "## The rules of `stepwire check`",

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from agent_service.runs.run import Run
-from stepwire.client.managed_session import ManagedSession
 from stepwire.client.service import Service
 from stepwire.core.outcome import MASK_KEY
 from stepwire.gymnasium_env import ServedEnv
@@ -15,7 +14,7 @@ _RESULTS = {1: "The policy wins.", 0: "A draw.", -1: "You win."}
 def play(run: Run, service: Service, seed: int | None) -> None:
     options = run.options | {"opponent": "client", "reward": "outcome"}
     with (
-        ServedEnv(ManagedSession(service, run.environment, options, 1, None)) as env,
+        ServedEnv(service, run.environment, options) as env,
         suppress(EOFError),
     ):
         (observation, info), over = env.reset(seed=seed), False

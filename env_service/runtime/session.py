@@ -13,7 +13,6 @@ from env_service.runtime.guarded_env import GuardedEnv
 from stepwire.core import limits
 from stepwire.core.arrays import Array
 from stepwire.core.description import Description
-from stepwire.core.forbidden import refuse_masked
 from stepwire.core.masks import reset_mask
 from stepwire.core.process import log
 from stepwire.errors import InvalidInputError, LimitError, NotFoundError, NotReadyError, unknown
@@ -111,7 +110,7 @@ class Session:
             layout = self.description.actions
             actions = read_batch(request.step.actions, layout, self._count, bounded=True)
             if isinstance(self._env, GuardedEnv):
-                refuse_masked(self.description, self._env.masks, actions)
+                self.description.refuse_masked(self._env.masks, actions)
             self.steps += self._count
             return lambda: write_outcome(response.outcome, self._env.step(actions))
         if not self._render_mode:

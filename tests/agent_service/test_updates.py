@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from agent_service.linear.learner import Learner
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +15,6 @@ from agent_service.config.settings import Settings, read_files
 from agent_service.core.problem import Problem
 from agent_service.core.step import States, Step
 from agent_service.linear import priority_queue
-from agent_service.linear.learner import Learner
 from stepwire.core.description import Description
 from stepwire.core.outcome import INTERRUPTED, TERMINATED, TRUNCATED, Endings
 from stepwire.numerics.lookup import Lookup

@@ -200,7 +200,7 @@ def test_the_service_survives_damaged_requests(examples):
             service = Service({})
             try:
                 list(
-                    service.converse(
+                    service.serve_session(
                         map(pb.SessionRequest.FromString, [*script[:at], data, *script[at + 1 :]])
                     )
                 )

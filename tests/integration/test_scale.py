@@ -118,7 +118,7 @@ def test_slow_copies_are_shared_between_processes_with_the_same_results(address)
     wait_until(lambda: sum(map(psutil.pid_exists, map(int, processes))) == 1)
     with closing(stepwire.make_vec("Busy", 2, at=address, fails=True)) as served:
         served.reset()
-        with pytest.raises(EnvironmentFailedError, match="a helper's copy failed"):
+        with pytest.raises(EnvironmentFailedError, match="a worker's copy failed"):
             served.step(served.action_space.sample())
 
 

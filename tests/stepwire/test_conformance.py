@@ -106,7 +106,7 @@ def keep_closed_sessions(prepare, self, command, request, response):
 
 def step_early(prepare, self, command, request, response):
     if command == "step" and not self._started:
-        self._copies.reset(0, {})
+        self._env.reset(0, {})
         self._started = True
     return prepare(self, command, request, response)
 
@@ -146,7 +146,7 @@ BREAKAGES = {
     "lease": on(
         sessions.Sessions,
         "_expire",
-        lambda f, self, key, slot: slot.session.closed and f(self, key, slot),
+        lambda f, self, key, session: session.closed and f(self, key, session),
     ),
     "step-before-reset": on(session.Session, "_prepare", step_early),
     "outcomes": on(TabularBatch, "step", lambda f, *a: replace(f(*a), rewards=np.zeros(3))),

@@ -7,7 +7,6 @@ from dm_env_rpc.v1 import dm_env_rpc_pb2 as dm
 from dm_env_rpc.v1 import tensor_utils
 
 from env_service.adapters.dm_env_rpc.specs import leaf_specs, leaf_type, tensor_spec, unpack
-from stepwire.client.managed_session import ManagedSession
 from stepwire.client.service import Service as Client
 from stepwire.core.outcome import MASK_KEY, Info
 from stepwire.errors import InvalidInputError
@@ -27,7 +26,7 @@ class JoinedWorld:
     def __init__(self, world: World, client: Client, settings: Info) -> None:
         self.world, self._resets = world, world.resets
         self.restart(settings)
-        self.env = ServedEnv(ManagedSession(client, world.name, world.options, 1, None))
+        self.env = ServedEnv(client, world.name, world.options)
         description = self.env.description
         observed = leaf_specs(description.observations)
         observed += [tensor_spec("reward", np.float64), tensor_spec("discount", np.float64)]
