@@ -186,7 +186,8 @@ def _choose_greedy(table: Floats, rows: Integers, ties: Bits, actions: Integers)
 def _randomise(actions: Integers, choices: int, threshold: np.uint64, rng: RngState) -> None:
     """Replace a share epsilon of the actions. A draw below the threshold also picks the new one."""
     bits = random_bits(rng, len(actions))
-    scale = np.uint64(choices * 2.0**32 / max(int(threshold), 1))
+    scale, last = choices / max(float(threshold), 1.0), choices - 1.0
     for copy in range(len(actions)):
-        random = (np.uint64(bits[copy]) * scale) >> np.uint64(32)
-        actions[copy] = random if bits[copy] < threshold else np.uint64(actions[copy])
+        draw = float(bits[copy])
+        random, greedy = np.int32(min(draw * scale, last)), np.int32(actions[copy])
+        actions[copy] = greedy + (draw < threshold) * (random - greedy)  # a branch would mispredict

@@ -36,10 +36,8 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a small helper into the kernels that call it. It may not make or return an array:
-    it counts no references, since each count is an atomic instruction in the innermost loop.
-    """
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy", _nrt=False)(function))
+    """Compile a small helper into the kernels that call it."""
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
