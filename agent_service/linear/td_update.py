@@ -8,16 +8,17 @@ not multiply the step size. The first pass adds up the terms, and the second app
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from agent_service.core.parallel import map_halves, misses_cache
 from agent_service.core.step import Step
 from agent_service.linear.features.base import feature, width
 from agent_service.linear.linear_q import COUNT, ERROR, HISTORY, LinearQ
 from stepwire.core.arrays import Array, Floats, Integers
 from stepwire.core.outcome import INTERRUPTED, TERMINATED
-from stepwire.numerics.compiled import AHEAD, inlined, kernel, prefetch
+from stepwire.numerics.compiled import AHEAD, gather, inlined, kernel, prefetch, where
 from stepwire.numerics.lookup import Deferred, Lookup, row_of
 
 Numbers = Floats | Deferred
@@ -27,6 +28,7 @@ _ADAPTIVE = -1.0  # in place of a step size: each weight finds its own
 _SIGN_CHANGES_TO_HALVE = 8.0
 _TINY = 1e-30  # a count of nothing, that can still carry a sign
 _CACHED = 1 << 15  # weights, with their accumulators
+_STRIPE = 128  # states
 _CONTINUES = 1.0 - (np.arange(INTERRUPTED + 1) & TERMINATED)  # by reason; quicker than a branch
 
 
@@ -75,17 +77,31 @@ def td_update(
     encoded, actions = q.features.of(step.states), step.actions
     if not isinstance(targets, Targets):
         targets = Targets(given := _per_copy(targets, step), 0.0, given, step.reasons)
-    if traces is None:
-        total = _accumulate_errors(q.weights, q.accumulators, encoded, actions, *targets.terms)
-    else:
+    rule = _ADAPTIVE if alpha is None else alpha, q.features.largest_step, step.copies
+
+    def update(encoded: Array, actions: Integers, *terms: Any) -> float:
+        total = _accumulate_errors(q.weights, q.accumulators, encoded, actions, *terms)
+        _apply_all(q.weights, q.accumulators, encoded, actions, *rule)
+        return total
+
+    if traces is not None:
         errors = targets.array() - taken_values(q.weights, encoded, actions)
         errors[step.interrupted] = 0
         _accumulate_traces(q.accumulators, *traces, errors)
-        encoded = traces.encoded.reshape(-1, *encoded.shape[1:])
-        actions, total = traces.actions.reshape(-1), errors.sum()
-    rule = _ADAPTIVE if alpha is None else alpha, q.features.largest_step, step.copies
-    _apply_all(q.weights, q.accumulators, encoded, actions, *rule)
-    return total / step.copies
+        encoded, actions = traces.encoded.reshape(-1, *encoded.shape[1:]), traces.actions.ravel()
+        _apply_all(q.weights, q.accumulators, encoded, actions, *rule)
+        return errors.mean()
+    if encoded.ndim > 1 or not misses_cache(q.weights, step.copies):
+        return update(encoded, actions, *targets.terms) / step.copies
+
+    def update_half(half: Integers) -> float:
+        """Two threads take the copies in alternate stripes of states, so they share no weight."""
+        copies = where(encoded & _STRIPE == half[0])
+        states, taken, goals, reasons = (gather(array, copies) for array in columns)
+        return update(states, taken, goals, None, 0.0, goals, None, reasons)
+
+    columns = encoded, actions, targets.array(), step.reasons
+    return sum(map_halves(update_half, np.array([0, _STRIPE], np.uint8))) / step.copies
 
 
 def _per_copy(numbers: Numbers, step: TDStep) -> Lookup:
@@ -224,20 +240,19 @@ def _apply(
     """A trace can give one copy several terms, so their count is capped at the copies."""
     total, count = sums[index, action, ERROR], sums[index, action, COUNT]
     sums[index, action, ERROR] = sums[index, action, COUNT] = 0.0
-    if alpha == _ADAPTIVE:
-        alpha = largest * _kesten_step(sums, index, action, total, count)
+    step, sums[index, action, HISTORY] = _kesten_step(sums[index, action, HISTORY], total, count)
+    alpha = largest * step if alpha == _ADAPTIVE else alpha
     weights[index, action] += alpha * (total / min(max(count, 1.0), copies))
 
 
 @inlined
-def _kesten_step(sums: Floats, index: int, action: int, total: float, count: float) -> float:
-    """A step size that decays only when the error changes sign (Kesten, 1958).
+def _kesten_step(history: float, total: float, count: float) -> tuple[float, float]:
+    """A step size that decays only when the error changes sign (Kesten, 1958), and a new history.
 
     So it stays at 1 while a value is far off, and falls as 1/n once errors are noise. The history
     counts the terms seen at such changes, and has the sign of the last error.
     """
-    history, weight = sums[index, action, HISTORY], _SIGN_CHANGES_TO_HALVE * max(count, 1.0)
+    weight = _SIGN_CHANGES_TO_HALVE * max(count, 1.0)
     changed = ((total < 0) & (history > 0)) | ((total > 0) & (history < 0))
     changes, sign = max(abs(history) + count * changed, _TINY), total + (total == 0) * history
-    sums[index, action, HISTORY] = math.copysign(changes * (sign != 0), sign)
-    return weight / (weight + abs(history))
+    return weight / (weight + abs(history)), math.copysign(changes * (sign != 0), sign)
