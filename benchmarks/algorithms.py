@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import agent_service
-from agent_service.algorithms import ALGORITHMS, find_algorithm
+from agent_service.config.registry import ALGORITHMS, find_algorithm
 from agent_service.viz.report import quantity
 from benchmarks.harness import Table, peer
 from tests.processes import serving
@@ -24,7 +24,7 @@ NEAREST = {
 
 
 def updates_per_second(algorithm: str, features: str, at: str) -> float:
-    name, options, plans = "plane", {}, find_algorithm(algorithm).plans
+    name, options, plans = "plane", {}, find_algorithm(algorithm).sample_efficient
     settings: dict[str, Any] = {"tilings": 8, "copies": 4096 if plans else 32768}
     if features == "table":
         name, options = "gridworld", {"layout": "frozenlake8x8"}
@@ -41,7 +41,7 @@ def updates_per_second(algorithm: str, features: str, at: str) -> float:
             steps=200 * settings["copies"], callbacks=[lambda it, _: last.update(training=it)],
             **settings,
         )  # fmt: skip
-    return (run.steps + last["training"].learner.algorithm.planned) / run.seconds
+    return (run.steps + last["training"].learner.planned) / run.seconds
 
 
 def run() -> Table:
@@ -49,7 +49,7 @@ def run() -> Table:
     (theirs,) = peer("mushroom", within="mushroom")
     with serving() as service:
         for algorithm in ALGORITHMS:
-            for features in find_algorithm(algorithm).suits:
+            for features in find_algorithm(algorithm).feature_kinds:
                 rate = updates_per_second(algorithm, features, service.address)
                 other = theirs.get(features) or theirs[NEAREST.get(algorithm, "QLearning")]
                 yield algorithm, features, quantity(rate), quantity(other), f"{rate / other:.0f}"

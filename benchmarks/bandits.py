@@ -24,7 +24,7 @@ def ours(algorithm: str, world: int) -> Facts:
     regrets = []
     for step in steps:
         chances = click_chances(step.states.observations[0], world)
-        regrets += list(chances.max(axis=1) - chances[range(step.copies), step.actions])
+        regrets += list(chances.max(axis=1) - chances[range(step.copies), step.actions[0]])
     return {"regret": mean(regrets[:USERS]), "users_per_second": run.steps_per_second}
 
 

@@ -6,7 +6,6 @@ import polars as pl
 
 import agent_service
 import stepwire
-from agent_service.core.step import States
 from env_service.registry import Registry
 from stepwire.client.service import Service
 from stepwire.core.files import File
@@ -53,7 +52,7 @@ def wins_on_the_plane(policy, episodes=2000):
     with closing(stepwire.make_vec("plane", episodes)) as envs:
         observations, _ = envs.reset(seed=1)
         while going.any():
-            observations, rewards, *ends, _ = envs.step(policy.select(States([observations])))
+            observations, rewards, *ends, _ = envs.step(policy.batch(observations))
             wins += (going & (rewards == 1)).sum()
             going &= ~np.logical_or(*ends)
     return wins / episodes
@@ -66,7 +65,7 @@ def regret(options, *, steps, **settings):
         "ads", options, steps=steps, callbacks=[lambda _, step: seen.append(step)], **settings
     )
     users = np.concatenate([step.states.observations[0] for step in seen])[:steps]
-    shown = np.concatenate([step.actions for step in seen])[:steps]
+    shown = np.concatenate([step.actions[0] for step in seen])[:steps]
     chances = reference.click_chances(users, run.options.get("world", 0))
     return np.mean(chances.max(axis=1) - chances[np.arange(steps), shown])
 

@@ -9,7 +9,6 @@ import pytest
 
 import agent_service
 import stepwire
-from agent_service.core.step import States
 from agent_service.evaluation.off_policy import Tally
 from stepwire.errors import InvalidInputError
 from tests import reference
@@ -67,7 +66,7 @@ def test_only_adverts_that_are_running_are_shown(algorithm):
     masks = []
 
     def watch(_, step):
-        assert step.states.masks[np.arange(step.copies), step.actions].all()
+        assert step.states.masks[np.arange(step.copies), step.actions[0]].all()
         masks.append(step.states.masks[0])
 
     train("ads", {"lifetime": 2000}, steps=12_000, algorithm=algorithm, callbacks=[watch])
@@ -101,9 +100,7 @@ def test_a_policy_is_learned_from_a_log_and_its_intervals_cover_the_truth():
     run = train("ads-log", {"log": write_log("log.parquet", 100_000)}, episodes=None)
     assert run.score["verdict"] == "this policy is better than the logging policy"
     users = np.random.default_rng(1).normal(size=(400_000, 16)).astype(np.float32)
-    truth = reference.click_chances(users)[
-        np.arange(len(users)), run.policy.select(States([users]))
-    ].mean()
+    truth = reference.click_chances(users)[np.arange(len(users)), run.policy.batch(users)].mean()
     assert truth > 0.42  # the best is 0.44, and chance earns 0.09
     covered = dict.fromkeys(["inverse_propensity", "self_normalised", "doubly_robust"], 0)
     for trial in range(200):

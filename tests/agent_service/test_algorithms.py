@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 
 import agent_service
-from agent_service.algorithms import ALGORITHMS
 from agent_service.config import defaults
+from agent_service.config.registry import ALGORITHMS
 from agent_service.config.settings import Settings
-from agent_service.core.problem import Problem
-from agent_service.linear.divergence import DivergedError
+from agent_service.core.learner import DivergedError
 from stepwire.errors import InvalidInputError
 from tests import reference
 from tests.conftest import ROOT
@@ -179,7 +178,7 @@ def test_trace_prints_the_textbook_update():
 )
 def test_defaults_follow_from_the_spaces_and_the_budget(name, settings, chosen):
     given = Settings(**settings)
-    problem = Problem.of(world(name).description, given)
+    problem = given.problem(world(name).description)
     complete = defaults.complete(given, problem)
     assert f"{complete.algorithm} {complete.features}" == chosen
 

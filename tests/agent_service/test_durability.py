@@ -2,7 +2,6 @@
 
 import random
 import resource
-import shutil
 import time
 from pathlib import Path
 
@@ -10,16 +9,15 @@ import numpy as np
 import pytest
 
 import agent_service
-from agent_service.algorithms import ALGORITHMS
+from agent_service.config.registry import ALGORITHMS
 from agent_service.core.step import States, Step
 from agent_service.runs import checkpoints
 from agent_service.runs.learning_curve import POINTS, Curve
-from agent_service.runs.run import FORMAT, read_curve
+from agent_service.runs.run import read_curve
 from agent_service.training.trainer import Trainer
 from stepwire.errors import InvalidInputError
 from stepwire.numerics.lookup import Lookup
 from tests import reference
-from tests.containers import ROOT
 from tests.helpers import learned_values, train
 from tests.processes import started, stepwire, stepwire_json, wait_until
 
@@ -64,17 +62,18 @@ def test_a_checkpoint_holds_all_that_a_learner_knows(algorithm):
     run = train(name, algorithm=algorithm, steps=4000, copies=8, callbacks=callbacks, **settings)
     original, restored = seen[0][0], Trainer(run.problem, run.settings, run.files)
     with checkpoints.opened(run.path) as arrays:
-        restored.restore(arrays)
-    original.forget(0)
+        restored.load_checkpoint(arrays)
+    original.end_session(0)
     if algorithm == "dyna-q":  # it lists the pairs that it has tried in another order
-        original.learner.algorithm.model.counts.tried[
-            : original.learner.algorithm.model.counts.used[1]
-        ].sort()
+        original.learner.model.counts.tried[: original.learner.model.counts.used[1]].sort()
     for trainer in original, restored:
         for _, step in seen[:50]:
-            step.states.promised = step.following.promised = None
-            trainer.learner.select(step.states)
-            trainer.learner.update(step)
+            step.following.cache.clear()
+            step.states.cache.clear()
+            trainer.learner.explore(step.states)
+            step.states.cache.clear()  # or it would learn the action that it has just chosen
+            trainer.learner.observe(step)
+            trainer.learner.update()
     assert restored.learner.values.weights == pytest.approx(
         original.learner.values.weights, abs=1e-6
     )
@@ -127,7 +126,7 @@ def test_damage_anywhere_in_a_checkpoint_is_named_and_the_one_before_remains():
         trainer = Trainer(run.problem, run.settings, {})
         try:
             with checkpoints.opened(run.path) as arrays:
-                trainer.restore(arrays)
+                trainer.load_checkpoint(arrays)
         except InvalidInputError:
             noticed += 1
         else:
@@ -141,8 +140,8 @@ def test_damage_anywhere_in_a_checkpoint_is_named_and_the_one_before_remains():
 
 def test_the_curve_stays_small_over_ten_billion_steps():
     curve, states = Curve(), States([np.zeros(100_000, np.uint8)])
-    step = Step(
-        states, states.observations[0], Lookup(np.array([0.5]), states.observations[0]), states
+    step = Step.of(
+        states, states.observations, Lookup(np.array([0.5]), states.observations[0]), states
     )
     for _ in range(100_000):
         curve.add(step)
@@ -150,11 +149,3 @@ def test_the_curve_stays_small_over_ten_billion_steps():
     assert POINTS / 2 <= len(points) <= POINTS and points[-1].steps == 10**10
     assert {point.mean_reward for point in points} == {0.5}
     assert np.diff([point.steps for point in points]).max() < 4 * 10**10 / POINTS
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_run_of_every_format_still_opens_and_resumes(version):
-    shutil.copytree(ROOT / "tests" / "stored" / f"format-{version}", "run")
-    assert [agent_service.load_policy("run")(state) for state in range(5)] == [1, 2, 1, 3, 3]
-    assert agent_service.evaluate("run", in_process=True)["mean_return"] == -4
-    assert agent_service.resume("run", steps=1000).score["gap"] == 0

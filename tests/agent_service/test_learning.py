@@ -5,7 +5,6 @@ import pytest
 
 import agent_service
 import stepwire
-from agent_service.core.step import States
 from tests import reference
 from tests.helpers import learned_values, table_of, train, world, write_random_map
 
@@ -53,7 +52,7 @@ def test_ads_closes_most_of_the_gap_from_random_to_best(address):
     policy = train("ads", at=address).policy
     users = np.random.default_rng(0).normal(size=(20_000, 16)).astype(np.float32)
     chances = reference.click_chances(users)
-    learned = chances[np.arange(len(users)), policy.select(States([users]))].mean()
+    learned = chances[np.arange(len(users)), policy.batch(users)].mean()
     assert learned - chances.mean() > 0.8 * (chances.max(axis=1).mean() - chances.mean())
 
 
@@ -74,7 +73,7 @@ def test_the_robot_hits_a_tenth_as_often_as_chance_and_goes_further(address, see
     policy = train("robot", {"reward": "travel"}, at=address, seed=seed).policy
     random = np.random.default_rng(0)
     random_hits, random_cells = drive(address, lambda seen: random.integers(4, size=len(seen)))
-    hits, cells = drive(address, lambda seen: policy.select(States([seen.astype(np.uint8)])))
+    hits, cells = drive(address, lambda seen: policy.batch(seen.astype(np.uint8)))
     assert hits <= random_hits / 10
     assert cells > random_cells
 
@@ -121,7 +120,7 @@ def test_exploration_waits_for_the_first_reward(address):
     epsilons = []
 
     def watch(trainer, step):
-        epsilons.append(trainer.learner.algorithm.exploration.schedule.now())
+        epsilons.append(trainer.learner.exploration.schedule.now())
 
     train("Needle", {"after": 400}, at=address, steps=500, copies=1, callbacks=[watch])
     assert epsilons[399] == epsilons[0] > 10 * epsilons[-1]

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from agent_service.algorithms import ALGORITHMS, find_algorithm
+from agent_service.config.registry import ALGORITHMS, find_algorithm
 from tests.helpers import map_file, train
 
 # The first action of each state is its worst. The jump is missing, and so masked, in all but one.
@@ -38,7 +38,7 @@ def cases(problems, every):
         (algorithm, features, exploration, problem)
         for algorithm in ALGORITHMS
         for features, exploration, problem in product(
-            find_algorithm(algorithm).suits, EXPLORATIONS, problems
+            find_algorithm(algorithm).feature_kinds, EXPLORATIONS, problems
         )
     ]
     return [
@@ -50,7 +50,7 @@ def cases(problems, every):
 def run(algorithm, problem, **settings):
     def watch(_, step):
         masks = step.states.masks
-        assert masks is None or masks[np.arange(step.copies), step.actions].all()
+        assert masks is None or masks[np.arange(step.copies), step.actions[0]].all()
 
     name, options = PROBLEMS[problem]
     if algorithm == "td":  # even chances, on the masked action too

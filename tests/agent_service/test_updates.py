@@ -1,22 +1,23 @@
 """Each algorithm's update, on numbers that can be checked by hand."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from agent_service.linear.learner import Learner
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from agent_service.config import defaults
+from agent_service.config.registry import find_algorithm
 from agent_service.config.settings import Settings, read_files
-from agent_service.core.problem import Problem
 from agent_service.core.step import States, Step
 from agent_service.linear import priority_queue
 from stepwire.core.description import Description
-from stepwire.core.outcome import INTERRUPTED, TERMINATED, TRUNCATED, Endings
+from stepwire.core.outcome import INTERRUPTED, TERMINATED, TRUNCATED, Endings, Overrides
 from stepwire.numerics.lookup import Lookup
 
 TABLE = Description(spaces.Discrete(3), spaces.Discrete(2))
@@ -25,8 +26,8 @@ PLANE = Description(spaces.Box(-9, 9, (3,), np.float64), spaces.Discrete(2), tim
 
 def learner(algorithm="q-learning", weights=None, description=TABLE, **settings):
     given = Settings(algorithm=algorithm, **{"copies": 1, "steps": 100, "gamma": 0.5} | settings)
-    problem = Problem.of(description, given)
-    it = Learner(problem, defaults.complete(given, problem), read_files(given))
+    problem = given.problem(description)
+    it = find_algorithm(algorithm)(problem, defaults.complete(given, problem), read_files(given))
     if weights is not None:
         it.values.weights[:] = weights
     return it
@@ -46,11 +47,16 @@ def learn(it, state, action, reward, after, reason=0, masks=None, applied=None):
     if reason:
         copies = np.arange(len(after), dtype=np.uint32)
         reasons = np.full(len(after), reason, np.uint8)
-        following.endings = Endings(copies, reasons, states(after).observations)
+        following = replace(following, endings=Endings(copies, reasons, states(after).observations))
     if applied is not None:
-        following.applied = np.array([0]), np.array([applied])
-    it.update(Step(states(state), np.array(action, np.uint8), Lookup(rewards), following))
-    return it.arrays()["weights"]
+        following = replace(following, overrides=Overrides(np.array([0]), [np.array([applied])]))
+    return update(it, states(state), np.array(action, np.uint8), rewards, following)
+
+
+def update(it, before, actions, rewards, following):
+    it.observe(Step.of(before, [actions], Lookup(rewards), following))
+    it.update()
+    return it.policy_arrays()["weights"]
 
 
 def test_the_worked_update():
@@ -91,23 +97,68 @@ def test_the_default_step_size_decays_only_when_errors_change_sign():
 LARGE = Description(spaces.Discrete(300_000), spaces.Discrete(2))
 
 
-def test_copies_scattered_over_a_large_table_get_the_textbook_update_in_turn():
-    random, copies = np.random.default_rng(0), 40_001
-    q = random.normal(size=(300_000, 2))
-    it = learner(weights=q, description=LARGE, copies=copies)
-    before, after = random.integers(300_000, size=(2, copies), dtype=np.uint32)
-    actions, rewards = random.integers(2, size=copies, dtype=np.uint8), random.normal(size=copies)
-    before[-3:], actions[-3:], rewards[-3:], after[-3:] = 7, 0, [100, -100, 100], after[0]
-    ended = np.array([5, 6], np.uint32)
-    endings = Endings(ended, np.array([TERMINATED, INTERRUPTED], np.uint8), [after[ended]])
-    it.update(Step(States([before]), actions, Lookup(rewards), States([after], endings=endings)))
+def feature_matrix(it, states):
+    """f(s) for each copy, as a sparse matrix."""
+    encoded, shape = it.features.of(states), (len(states), it.features.size)
+    if encoded.dtype.kind == "f":
+        return sparse.csr_array(encoded.astype(float))
+    indices = encoded.reshape(len(states), -1).astype(int)
+    rows, width = np.indices(indices.shape)[0], indices.shape[1]
+    return sparse.csr_array(
+        (np.full(rows.size, width**-0.5), (rows.ravel(), indices.ravel())), shape
+    )
 
-    targets = rewards + 0.5 * q[after].max(axis=1) * (np.arange(copies) != 5)
-    visits = np.bincount(2 * before + actions)[2 * before + actions]
-    alone = (visits == 1) & (np.arange(copies) != 6)
-    assert it.values.weights[before, actions][alone] == pytest.approx(targets[alone])
-    assert it.values.weights[before[6], actions[6]] == q[before[6], actions[6]]
-    assert it.values.weights[7, 0] == pytest.approx(targets[-2] + 200 * 8 / 9)
+
+def check_the_rule(description, copies, seed, alpha, **settings):
+    """Three updates, beside the rule in plain NumPy. Each weight moves by the mean of its terms."""
+    random, space = np.random.default_rng(seed), description.observation_space
+    it = learner("sarsa", description=description, copies=copies, alpha=alpha, **settings)
+    it.target = lambda step: step.backup(it.values.of(step.after).best())
+    it.values.weights[:] = w = random.normal(size=it.values.weights.shape)
+    sign_changes, last_sign = np.zeros((2, *w.shape))
+
+    def draw():
+        if space.shape:
+            return States([random.uniform(-1, 1, (copies, *space.shape))])
+        pool = np.random.default_rng(seed).integers(space.n, size=copies, dtype=np.uint32)
+        return States([random.choice(pool, copies)])  # so that many copies share a state
+
+    for _ in range(3):
+        before, after, rewards = draw(), draw(), random.normal(size=copies)
+        actions = random.integers(2, size=copies, dtype=np.uint8)
+        reasons = random.choice(np.uint8([0, 0, TERMINATED, TRUNCATED, INTERRUPTED]), copies)
+        ended = np.flatnonzero(reasons).astype(np.uint32)
+        endings = Endings(ended, reasons[ended], [after.observations[0][ended]])
+        learned = update(it, before, actions, rewards, States(after.observations, endings=endings))
+
+        f, taken = (
+            feature_matrix(it, before),
+            np.eye(2)[actions] * (reasons != INTERRUPTED)[:, None],
+        )
+        targets = rewards + 0.5 * (feature_matrix(it, after) @ w).max(1) * (reasons != TERMINATED)
+        totals, counts = f.T @ (taken * (targets[:, None] - f @ w)), (f != 0).T @ taken
+        kesten = it.features.largest_step / (1 + sign_changes / (8 * counts.clip(1)))
+        w = w + (alpha or kesten) * totals / counts.clip(1)
+        sign_changes += counts * (totals * last_sign < 0)
+        last_sign = np.where(totals, np.sign(totals), last_sign)
+        np.testing.assert_allclose(learned, w, atol=1e-9)
+
+
+@given(
+    st.sampled_from([(TABLE, "table"), (PLANE, "bins"), (PLANE, "linear"), (PLANE, "tiles")]),
+    st.integers(1, 300),
+    st.integers(0, 1000),
+    st.none() | st.floats(0.01, 1),
+)
+def test_every_update_follows_the_one_rule(kind, copies, seed, alpha):
+    check_the_rule(kind[0], copies, seed, alpha, features=kind[1], tilings=4)
+
+
+@pytest.mark.parametrize("alpha", [None, 0.5])
+@pytest.mark.parametrize("copies", [1, 32_767, 32_768, 100_001])
+@pytest.mark.parametrize("description", [TABLE, LARGE], ids=["small", "large"])
+def test_the_rule_is_the_same_at_every_size(description, copies, alpha):
+    check_the_rule(description, copies, 0, alpha)
 
 
 def test_copies_scattered_over_a_large_table_choose_and_explore_as_others_do():
@@ -138,7 +189,7 @@ def test_sarsa_learns_from_the_action_that_it_then_takes():
     for seed in range(12):
         it = learner("sarsa", Q, alpha=0.5, epsilon=1, seed=seed)
         following = states([1])
-        it.update(Step(states([0]), np.zeros(1, np.uint8), Lookup(np.array([2.0])), following))
+        update(it, states([0]), np.zeros(1, np.uint8), np.array([2.0]), following)
         taken.add((it.select(following)[0], it.values.weights[0, 0]))
     assert taken == {(0, 2.5), (1, 3.5)}
 
@@ -152,9 +203,9 @@ def test_double_q_values_one_estimates_choice_by_the_other():
     results = set()
     for seed in range(12):
         it = learner("double-q", Q, alpha=1, seed=seed)
-        it.algorithm.other.weights[:] = [[0, 0], [6, 2], [0, 0]]
+        it.other.weights[:] = [[0, 0], [6, 2], [0, 0]]
         learn(it, 0, 0, 2, 1)
-        results.add((it.values.weights[0, 0], it.algorithm.other.weights[0, 0]))
+        results.add((it.values.weights[0, 0], it.other.weights[0, 0]))
     assert results == {(2 + 2 / 2, 0), (1, 2 + 4 / 2)}
 
 
@@ -221,13 +272,13 @@ def test_the_average_objective_counts_rewards_against_the_gain():
 def test_a_bandits_belief_is_the_ridge_regression_of_its_rewards(algorithm):
     it, random = learner(algorithm, description=PLANE), np.random.default_rng(0)
     it.select(states([[1.0, 1, 1]]))
-    prior = it.algorithm.covariances[0].copy()
+    prior = it.covariances[0].copy()
     users, rewards = random.normal(size=(6, 3)), random.normal(size=6)
     learned = learn(it, users.tolist(), [0] * 6, rewards, users.tolist(), TERMINATED)
     x = np.column_stack([np.ones(6), users])
     covariance = np.linalg.inv(np.linalg.inv(prior) + x.T @ x)
     assert learned[:, 0] == pytest.approx(covariance @ x.T @ rewards)
-    assert it.algorithm.covariances[0] == pytest.approx(covariance)
+    assert it.covariances[0] == pytest.approx(covariance)
 
 
 def test_ucb_takes_the_uncertain_action_and_thompson_takes_it_sometimes():
@@ -235,7 +286,7 @@ def test_ucb_takes_the_uncertain_action_and_thompson_takes_it_sometimes():
     for algorithm in "ucb", "thompson":
         it = learner(algorithm, description=PLANE)
         it.select(states([[1.0, 1, 1]]))
-        it.algorithm.covariances[0] *= 1e-12
+        it.covariances[0] *= 1e-12
         shares.append(it.select(states(np.ones((4000, 3)))).mean())
     assert shares == [1, pytest.approx(0.5, abs=0.04)]
 
@@ -253,9 +304,19 @@ def test_ucb_takes_the_uncertain_action_and_thompson_takes_it_sometimes():
 def test_actions_are_drawn_with_their_stated_chances(rows, settings, values, chances):
     description = Description(spaces.Discrete(3), spaces.Discrete(3))
     it = learner(weights=values, description=description, **settings)
-    assert it.algorithm.exploration.chances(np.array([values], float))[0] == pytest.approx(chances)
+    assert it.exploration.probs(np.array([values], float))[0] == pytest.approx(chances)
     drawn = np.concatenate([it.select(states([0] * min(rows, 30))) for _ in range(3000)])
     assert np.bincount(drawn, minlength=3) / len(drawn) == pytest.approx(chances, abs=0.03)
+
+
+@given(st.integers(2, 9), st.floats(0, 1))
+def test_a_wide_batch_explores_each_action_alike(actions, epsilon):
+    description = Description(spaces.Discrete(3), spaces.Discrete(actions))
+    it = learner(weights=np.eye(actions)[0], description=description, epsilon=epsilon)
+    shares = np.bincount(it.select(States([np.zeros(200_000, np.uint8)])), None, actions) / 200_000
+    assert shares == pytest.approx(
+        epsilon / actions + (1 - epsilon) * np.eye(actions)[0], abs=0.006
+    )
 
 
 @pytest.mark.parametrize("settings", [{"epsilon": 1}, {"epsilon": 0}, {"temperature": 1e9}])

@@ -143,7 +143,7 @@ def test_the_robot_learns_real_floors(shared_data, name, further, seed):
     options = {"map": shared_data / "ros" / f"{name}.yaml", "reward": "travel"}
     policy, robot = train("robot", options, seed=seed).policy, world("robot", **options)
     random_hits, random_cells = hit_rate_and_coverage(robot, at_random)
-    hits, cells = hit_rate_and_coverage(robot, lambda seen: policy.select(States([seen])))
+    hits, cells = hit_rate_and_coverage(robot, lambda seen: policy.batch(seen))
     assert hits <= random_hits / 10
     assert cells >= further * random_cells
 
@@ -159,7 +159,7 @@ def test_norisring_has_its_published_length_and_is_learned(shared_data):
     )
     outcome, ends = cars.reset(1, {}), {}
     while len(ends) < 200:
-        outcome = cars.step([policy.select(States(outcome.observations))])
+        outcome = cars.step(policy.select(States(outcome.observations)))
         ends = (outcome.endings.infos if outcome.endings else {}) | ends
     assert np.mean([end["laps"] >= 1 and not end["crashed"] for end in ends.values()]) >= 0.95
 

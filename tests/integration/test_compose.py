@@ -9,7 +9,6 @@ import pytest
 
 import agent_service
 import stepwire
-from agent_service.core.step import States
 from stepwire.errors import RefusedError, UnreachableError
 from tests import reference
 from tests.containers import ROOT, Compose, docker, inspect, succeeds
@@ -52,7 +51,7 @@ def test_up_learns_all_three_worlds_and_prints_the_results_and_the_page(compose)
     assert learned_values(runs["gridworld"])[0] > 0.99 * reference.OPTIMUM["water"]
     users = np.random.default_rng(0).normal(size=(5000, 16))
     chances = reference.click_chances(users)
-    learned = chances[np.arange(5000), runs["ads"].policy.select(States([users]))].mean()
+    learned = chances[np.arange(5000), runs["ads"].policy.batch(users)].mean()
     assert learned - chances.mean() > 0.8 * (chances.max(axis=1).mean() - chances.mean())
     assert runs["robot"].score["mean_return"] > 0  # a random policy earns about -160
 
