@@ -18,8 +18,8 @@ def awaiting_rewards(agent: Agent, window: int) -> Agent:
 
 
 class DelayedRewards:
-    """Passing on the early clicks alone would flatter their adverts, and passing on a pending
-    decision as a 0 would wrong its advert. So the agent hears of none until all are settled.
+    """A click is known sooner than its absence, so learning at once would bias the estimates.
+    A step is passed on only when its reward window has closed.
     """
 
     def __init__(self, agent: Agent, window: int) -> None:

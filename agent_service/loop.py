@@ -1,4 +1,4 @@
-"""The one loop. Learning and evaluation both run it, on any environment."""
+"""The agent-environment loop. Learning and evaluation both run it, on any environment."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
@@ -10,7 +10,7 @@ from stepwire.numerics.lookup import Lookup
 
 
 class Environment(Protocol):
-    """A batch of copies. `send` starts a step, `get` gives its states and `rget` its rewards."""
+    """A vector environment. `send` starts a step; `get` gives its states, `rget` its rewards."""
 
     def reset(self) -> States: ...
     def send(self, actions: Batch) -> None: ...
@@ -19,7 +19,7 @@ class Environment(Protocol):
 
 
 class Agent(Protocol):
-    """Whoever acts and hears what came of it: a trainer, or a policy that is being scored."""
+    """Selects actions and receives transitions: a trainer, or a policy that is being scored."""
 
     def select(self, states: States) -> Batch: ...
     def update(self, step: Step[Batch]) -> None: ...

@@ -11,7 +11,7 @@ from stepwire.numerics.randomness import random_bits
 
 
 class DoubleQ(Algorithm):
-    """One of two estimates picks the next action and the other values it, so noise cannot flatter.
+    """One of two estimates picks the next action and the other values it, which removes max bias.
 
     A coin decides which of them learns from each step. Actions are chosen by their mean.
     """
@@ -31,7 +31,7 @@ class DoubleQ(Algorithm):
         learner, judge = (self.values, self.other) if heads else (self.other, self.values)
         picks = learner.of(step.after).greedy()
         targets = step.backup(judge.of(step.after).at(picks))
-        return self.move(learner, step, widen_gap(learner, step, targets))
+        return self.move_towards(learner, step, widen_gap(learner, step, targets))
 
     def on_new_features(self) -> None:
         self.__post_init__()

@@ -10,7 +10,7 @@ from agent_service.core.step import RECORDED, States
 from agent_service.linear.algorithm import Algorithm
 from agent_service.linear.features.base import feature, width
 from agent_service.linear.linear_q import fill_values
-from agent_service.linear.replay_buffer import CUT, FINAL, ReplayBuffer, Rows
+from agent_service.linear.replay_buffer import CUT, FINAL, TIMED_OUT, ReplayBuffer, Rows
 from agent_service.linear.td_update import TDStep
 from stepwire.core.arrays import Array, Flags, Floats
 from stepwire.numerics.compiled import inlined, kernel
@@ -19,14 +19,14 @@ from stepwire.numerics.randomness import RngState, random_bits, uniform
 _SEQUENCE = 32  # steps replayed in a row
 _GAP = 0.5  # the advantage-learning term
 _RELEARNING = 24  # passes over the experience, after the features change
-_RECORDED = 1_000_000  # the most steps kept from recordings
+_MOST_RECORDED = 1_000_000  # steps
 
 
 class Replay(Algorithm):
     """The return is G = r + gamma * ((1 - lambda) * max Q(s', .) + lambda * G') (Peng, 1993).
 
-    The target is G less half of what the action seems to lose against the best one (Baird, 1999).
-    That leaves the best action's value as it is and widens its lead, which coarse features need.
+    The target is G - 0.5 * (max Q(s, .) - Q(s, a)): advantage learning (Baird, 1999). It keeps
+    the best action's value and doubles the action gap, which coarse features need.
     """
 
     sample_efficient = replays = True
@@ -69,29 +69,27 @@ class Replay(Algorithm):
         leaves = self.problem.observations.leaves
         keys = (key.split() for key in arrays if key.startswith("experience "))
         for session in sorted({int(words[1]) for words in keys}):
-
-            def stored(name: str, session: int = session) -> Array:
-                return arrays[f"experience {session} {name}"]
-
-            batch = [stored(f"leaf{k}") for k in range(len(leaves))]
-            for leaf, array in zip(leaves, batch, strict=True):
+            prefix = f"experience {session} "
+            stored = {key[len(prefix) :]: arrays[key] for key in arrays if key.startswith(prefix)}
+            batch = [stored[f"leaf{k}"] for k in range(len(leaves))]
+            for k, (leaf, array) in enumerate(zip(leaves, batch, strict=True)):
                 if array.dtype != leaf.dtype or array.shape[2:] != leaf.shape:
                     raise ValueError(f"the stored steps do not fit {leaf.name}")
                 leaf.check(array, bounded=False)
-            if stored("actions").max() >= self.problem.action_grid.count:
+                leaf.check(stored.get(f"final-leaf{k}", array), bounded=False)
+            if stored["actions"].max() >= (actions := self.problem.action_grid.count):
                 raise ValueError("a stored step has an unknown action")
-            masked = f"experience {session} masks" in arrays
-            masks = np.ones((1, self.problem.action_grid.count), bool) if masked else None
+            masks = np.ones((1, actions), bool) if "masks" in stored else None
             like = States([array[:, 0].copy() for array in batch], masks)
             self.buffers[session] = self._new_buffer(like, session)
             self.buffers[session].restore(stored, self.features)
 
     def _new_buffer(self, like: States, session: int) -> ReplayBuffer:
-        steps = _RECORDED if session < 0 else self.settings.steps // self.settings.sessions
+        steps = _MOST_RECORDED if session < 0 else self.settings.steps // self.settings.sessions
         return ReplayBuffer(like, self.problem.action_grid.dtype, self.features, steps)
 
     def _to_replay(self, session: int) -> ReplayBuffer:
-        """A session's own steps or, as often as they outnumber those, the recorded ones."""
+        """Pick this session's buffer or the recorded one, in proportion to their steps."""
         own = self.buffers[session]
         if session < 0 or not (recorded := self.buffers.get(RECORDED)):
             return own
@@ -109,7 +107,7 @@ class Replay(Algorithm):
 @kernel
 def _replay(
     weights: Floats, rows: Rows, masks: Flags | None, span: int, written: int,
-    alpha: float, discount: float, decay: float, sequences: int, rng: RngState,
+    alpha: float, discount: float, lambda_: float, sequences: int, rng: RngState,
 ) -> int:  # fmt: skip
     """Gives the number of updates. Sequences may overhang either end of the ring, so that every
     step is replayed as often.
@@ -123,9 +121,13 @@ def _replay(
         best_next = lambda_return = np.nan  # the newest row has no successor yet
         for time in range(min(end, written - 1), max(end - _SEQUENCE, oldest) - 1, -1):
             row = base + time % span
+            if endings[row] == TIMED_OUT:
+                fill_values(weights, encoded, len(rewards) + row, q, 0)
+                _mask_actions(q, masks, len(rewards) + row)
+                best_next = lambda_return = largest(q, 0)
             fill_values(weights, encoded, row, q, 0)
             action, taken = actions[row], q[0, actions[row]]
-            _forbid(q, masks, row)
+            _mask_actions(q, masks, row)
             best = largest(q, 0)
             if endings[row] == FINAL:
                 lambda_return = rewards[row]
@@ -133,20 +135,19 @@ def _replay(
                 best_next = lambda_return = best
                 continue
             else:
-                lambda_return = rewards[row] + discount * (
-                    (1 - decay) * best_next + decay * lambda_return
-                )
+                later = (1 - lambda_) * best_next + lambda_ * lambda_return
+                lambda_return = rewards[row] + discount * later
             change = alpha * (lambda_return - _GAP * (best - taken) - taken)
             for k in range(width(encoded)):
-                index, strength = feature(encoded, row, k)
-                weights[index, action] += change * strength
-                q[0, action] += change * strength * strength
+                index, x = feature(encoded, row, k)
+                weights[index, action] += change * x
+                q[0, action] += change * x * x
             best_next, updates = largest(q, 0), updates + 1
     return updates
 
 
 @inlined
-def _forbid(q: Floats, masks: Flags | None, row: int) -> None:
+def _mask_actions(q: Floats, masks: Flags | None, row: int) -> None:
     if masks is not None:
         for action in range(q.shape[1]):
             q[0, action] = q[0, action] if masks[row, action] else -np.inf

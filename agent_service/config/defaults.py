@@ -23,7 +23,7 @@ _LARGEST_TABLE = 1 << 24  # weights
 _WIDEST_TILED = 256  # numbers in an observation; beyond this, tilings would miss most of them
 _FEW_STEPS = 4_000_000
 _MOST_REPLAYED = 32_000_000  # updates; a longer run replays each step less often
-_ROUNDS = 1000  # batches: a value travels back about one step in each
+_ROUNDS = 1000  # the fewest batched updates; each propagates values by about one step
 _ADVICE = {
     "trace": "it has no single update to trace, so use q-learning",
     "policy": "only td follows a given policy",
@@ -120,19 +120,19 @@ def _algorithm(settings: Settings, problem: Problem, features: str | None, rows:
     if textbook or problem.objective == "average" or problem.description.drift_steps:
         return "q-learning"
     if _is_plentiful(settings, problem, features):
-        # Traces judge an action by what really follows it, not only by how the next reading looks.
+        # Where states are aliased, traces help, since they rely less on bootstrapped values.
         return "q-lambda" if may_alias(problem, features) else "q-learning"
     return "prioritized-sweeping" if rows else "replay"
 
 
 def _is_plentiful(settings: Settings, problem: Problem, features: str | None) -> bool:
-    """Whether one update a step is enough. Below that, more steps would give a worse learner."""
+    """Whether the budget of steps is large enough to need no planning or replay."""
     if features == "tiles" or (features == "linear" and not _is_one_step(problem)):
         return False
     if not settings.steps:
         return is_cheap(problem.description)
     rows = _table_rows(problem, settings.bins) if features != "linear" else None
-    return settings.steps >= max(_FEW_STEPS, _round(_steps_to_converge(problem, rows)))
+    return settings.steps >= max(_FEW_STEPS, _one_digit(_steps_to_converge(problem, rows)))
 
 
 def _is_one_step(problem: Problem) -> bool:
@@ -140,7 +140,7 @@ def _is_one_step(problem: Problem) -> bool:
 
 
 def _steps_to_converge(problem: Problem, rows: int | None) -> float:
-    """With one update a step. A value must cross a table about as wide as its square root."""
+    """A rough estimate for plain Q-learning: values propagate across about sqrt(rows) states."""
     crossing = 60 * rows * problem.action_grid.count * math.sqrt(rows) if rows else 0
     return max(0.5 / step_seconds(problem.description), crossing)
 
@@ -196,9 +196,9 @@ def _steps(
     if each > _CHEAP_SECONDS or efficient:
         affordable = 20 / (each + ROUND_TRIP_SECONDS / min(copies, 64))
         fewest = min(5000, 600 / each) if problem.description.device else 5000
-        return _round(min(max(affordable, fewest, 100), 1e6 if rows or not efficient else 2e5))
+        return _one_digit(min(max(affordable, fewest, 100), 1e6 if rows or not efficient else 2e5))
     wanted = _steps_to_converge(problem, rows) if features != "tiles" else 1e7
-    return _round(min(wanted, 20 * copies / ROUND_TRIP_SECONDS * 5))
+    return _one_digit(min(wanted, 20 * copies / ROUND_TRIP_SECONDS * 5))
 
 
 def _batch(
@@ -209,7 +209,7 @@ def _batch(
     rows: int | None,
     services: int,
 ) -> tuple[int, int]:
-    """As many copies as hide the round trip, while leaving enough rounds to learn in."""
+    """(copies, sessions): enough copies to hide latency, yet enough updates to learn from."""
     description = problem.description
     widest = description.widest_batch
     most_sessions = services if description.exclusive else 1024
@@ -227,8 +227,9 @@ def _batch(
         wanted = steps / rounds
         if settings.random_starts and rows and not efficient:  # spread out, they seldom repeat work
             wanted = max(wanted, min(rows * problem.action_grid.count, steps / _ROUNDS))
-        copies = _round(max(1, min(worthwhile, wanted)))
+        copies = _one_digit(max(1, min(worthwhile, wanted)))
         copies = max(min(copies, widest * min(2 * services, most_sessions)), services)
+        copies = max(copies, settings.sessions or 1)
     fewest = math.ceil(copies / widest)
     overlapped = min(2 * services if copies >= 32 else services, copies, most_sessions)
     sessions = settings.sessions or (
@@ -250,8 +251,8 @@ def _exploration(
     warm: bool,
     problem: Problem,
 ) -> dict[str, Any]:
-    heated = settings.temperature or settings.final_temperature
-    kind = settings.exploration or ("softmax" if heated else "epsilon-greedy")
+    has_temperature = settings.temperature or settings.final_temperature
+    kind = settings.exploration or ("softmax" if has_temperature else "epsilon-greedy")
     usual: tuple[float | None, float | None]
     if kind == "softmax":
         name, other, usual = "temperature", "epsilon", (None, None)  # they follow from the rewards
@@ -270,5 +271,5 @@ def _exploration(
     return {"exploration": kind, name: usual[0] if first is None else first, f"final_{name}": last}
 
 
-def _round(steps: float) -> int:
+def _one_digit(steps: float) -> int:
     return int(float(f"{steps:.1g}"))

@@ -18,7 +18,7 @@ ALGORITHMS = {
     "dyna-q": "dyna_q:DynaQ",
     "prioritized-sweeping": "prioritized_sweeping:PrioritizedSweeping",
     "replay": "replay:Replay",
-    "td": "td:TemporalDifference",
+    "td": "td_prediction:TemporalDifference",
     "ucb": "ucb:UpperConfidenceBound",
     "thompson": "thompson:ThompsonSampling",
 }

@@ -1,4 +1,4 @@
-"""The learning half of the seam between acting and learning."""
+"""The Learner interface: it explores, and learns a policy from transitions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -39,7 +39,7 @@ class Learner(ABC):
     off_policy: ClassVar[bool] = False
     """Whether it can learn from actions that it did not choose, as in a log or a recording."""
     sample_efficient: ClassVar[bool] = False
-    """Whether it learns much from each step, and so is given few steps and few copies."""
+    """Whether it gets much from each step, so that the defaults give it fewer steps and copies."""
     replays: ClassVar[bool] = False
     """Whether it keeps its steps and learns from them again."""
     feature_kinds: ClassVar[tuple[str, ...]] = ()
@@ -48,7 +48,7 @@ class Learner(ABC):
     """Those of `config.settings.OPTIONAL` that it reads. Any other is refused."""
 
     def __init__(self, problem: Problem, settings: RunSettings, files: Mapping[str, File]) -> None:
-        """`files` are those that settings name, by setting."""
+        """`files` maps a setting's name to the file that it names."""
         self.problem, self.settings, self.files = problem, settings, files
         self.hyper: Any = self.Hyperparameters.parse(settings.hyper, "hyperparameter")
         self.clock = Clock()
@@ -64,7 +64,7 @@ class Learner(ABC):
 
     @abstractmethod
     def observe(self, step: Step[Batch]) -> None:
-        """Take in a step. This runs on the control path, so leave the work to `update`."""
+        """Store a batch of transitions, cheaply. The work belongs in `update`, which comes next."""
 
     @abstractmethod
     def update(self) -> None:
@@ -75,7 +75,7 @@ class Learner(ABC):
         """What it has learned so far, with no exploration: an instance of `policy_class`."""
 
     def state(self) -> dict[str, Array]:
-        """What it needs to go on after a restart. These are its own arrays, not copies."""
+        """The arrays that it needs to resume training: its own, not copies."""
         return {}
 
     def restore(self, arrays: Arrays) -> None:
@@ -103,7 +103,7 @@ class Learner(ABC):
         """A session was lost, so its next step does not follow on from its last."""
 
     def finish(self) -> None:
-        """Raise if what it has learned is of no use."""
+        """Training is over. Raise DivergedError if it diverged."""
         for name, array in self.policy().arrays.items():
             if np.isnan(array).any():
                 raise DivergedError(f"learning diverged: the policy's {name} holds NaN")

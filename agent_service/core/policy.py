@@ -1,4 +1,4 @@
-"""The acting half of the seam between acting and learning."""
+"""The Policy interface: it maps observations to actions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -69,7 +69,7 @@ class Policy(ABC):
         return None
 
     def probs(self, observations: Batch, masks: Flags | None) -> ActionValues | None:
-        """The probability of each of those choices. One that acts by chance must say its own."""
+        """pi(a|s) for each of those choices. A stochastic policy must override this."""
         choice = self.act(observations, masks, np.random.default_rng(0))
         if not self.problem.description.mask_width or np.min(choice.probabilities) < 1:
             return None
@@ -90,7 +90,7 @@ class Policy(ABC):
         return PolicyTable(problem.action_grid.nearest(self.select(States(observations))))
 
     def variants(self) -> Iterator[dict[str, Any]]:
-        """Changes to its settings that are worth a trial, where episodes are cheap."""
+        """Alternative settings to evaluate, where episodes are cheap."""
         return iter(())
 
     def select(self, states: States) -> Batch:

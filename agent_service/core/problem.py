@@ -59,6 +59,15 @@ class Problem:
             raise InvalidInputError("a mask allows no action")
         return flags
 
+    def check_actions(self, actions: Batch) -> Batch:
+        """A learner's actions, of any numeric type, in the types that they travel in."""
+        checked = []
+        for leaf, array in zip(self.description.actions.leaves, actions, strict=True):
+            if array.dtype != leaf.dtype:
+                array = leaf.pack(array + leaf.low if leaf.counted else array, len(array))
+            checked.append(array)
+        return checked
+
     def with_steps_left(self, observations: Batch, steps_left: ArrayLike | None = None) -> Batch:
         """The environment's observations as the learner's. By default no step has been taken."""
         if not self.horizon:

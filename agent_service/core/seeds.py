@@ -1,4 +1,4 @@
-"""A run's one seed, split into independent ones, so that no use of chance disturbs another."""
+"""Splits a run's seed into independent random streams."""
 
 from numpy.random import SeedSequence
 

@@ -47,6 +47,7 @@ class SessionEnv:
         return self._states(outcome)
 
     def send(self, actions: Batch) -> None:
+        actions = self.problem.check_actions(actions)
         masks, layout = self._latest.masks, self._session.description.masking
         if masks is not None and not layout.allows(masks, actions).all():
             raise StepwireError("the learner chose an action that is masked, so it was not sent")

@@ -39,7 +39,7 @@ class States:
     needs_reset: bool = False
     """These are not to be acted on, as when a device has been interrupted."""
     sequence: int = 0
-    """The number by which late rewards name the step that came here."""
+    """The sequence number of the step that came here, which late rewards refer to."""
     late_rewards: LateRewards | None = None
     cache: dict[str, Any] = field(default_factory=dict, repr=False)
     """What a learner has worked out from these states, such as their features."""
@@ -57,7 +57,7 @@ class Step(Generic[Actions]):
     earned: Lookup
     """The rewards, in the form that kernels take."""
     following: States
-    """What the copies act on next: `after`, except where a new episode has begun."""
+    """Where the next actions are taken: `after` (s'), or the start state if there was a reset."""
     after: States
     reasons: Integers
     """For each copy: why its episode ended, or 0."""
@@ -90,7 +90,7 @@ class Step(Generic[Actions]):
 
     @property
     def terminated(self) -> Integers:
-        """The ended copies that came to a final state. It is worth 0, so `after` may omit it."""
+        """The copies that reached a terminal state. Its value is 0, so `after` may omit it."""
         return endings.by(TERMINATED) if (endings := self.following.endings) else _NO_COPIES
 
 

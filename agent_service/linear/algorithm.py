@@ -30,7 +30,7 @@ from stepwire.numerics.lookup import Lookup
 from stepwire.numerics.randomness import new_rng
 
 _WARM_HISTORY = 150.0  # which gives a first adaptive step size of 0.05
-_FORGETTING = 100.0  # a step size's history fades by e this many times in a whole drift
+_FORGETTING = 100.0  # a step size's history decays by exp(-this) over `drift_steps`
 
 
 class Algorithm(Learner):
@@ -62,14 +62,14 @@ class Algorithm(Learner):
         set_initial_values(self.values, settings, problem, files)
         self.rng = new_rng(seeds.exploring(settings.seed))
         self.gain = 0.0
-        """The reward a step, as the average objective estimates it."""
+        """The estimated average reward a step (R-bar in Sutton and Barto)."""
         self.planned = 0
         """The updates made from a model or from stored steps."""
         self._pending: list[Step[Batch]] = []
         self._td_update = (
             Tracer(problem, self.features, self.bootstrap) if settings.trace else td_update
         )
-        # Features may change while there is still time to learn again what that loses.
+        # The share of the run after which features are frozen, since a change resets the weights.
         self._features_fixed_at = 0.55 if self.sample_efficient else 0.2
         super().__init__(problem, settings, files)
         self.alpha = self._schedule("alpha") if settings.alpha else None
@@ -88,13 +88,13 @@ class Algorithm(Learner):
 
     def learn(self, step: TDStep) -> float:
         """Learn from a step, and give the mean error."""
-        return self.move(self.values, step, self.target(step))
+        return self.move_towards(self.values, step, self.target(step))
 
     def policy_arrays(self) -> dict[str, Array]:
         return {"weights": self.values.weights} | self.features.arrays()
 
     def on_drift(self, share: float) -> None:
-        """The environment has drifted by this share of a whole change, so trust the past less."""
+        """This `share` of `drift_steps` has passed, so raise the adaptive step sizes."""
         self.values.history[:] *= math.exp(-_FORGETTING * share)
 
     def on_new_features(self) -> None:
@@ -128,7 +128,7 @@ class Algorithm(Learner):
             else:
                 self.learn(step)
 
-    def move(
+    def move_towards(
         self, q: LinearQ, step: TDStep, targets: Numbers, traces: Traces | None = None
     ) -> float:
         """The TD update, at the step size of the moment."""
@@ -140,6 +140,7 @@ class Algorithm(Learner):
         return self.policy_class(self.problem, self.settings, arrays)
 
     def checkpoint(self) -> dict[str, Array]:
+        """The names are those of the stored format, in which "stream" is the random state."""
         numbers = np.array([self.clock.progress, self.gain, self._features_fixed_at])
         own = {"history": self.values.history.copy(), "stream": self.rng.copy(), "learner": numbers}
         return super().checkpoint() | own
@@ -178,9 +179,9 @@ class Algorithm(Learner):
         )  # fmt: skip
 
     def _learn_differential(self, step: TDStep) -> None:
-        """Differential learning (Wan, Naik and Sutton, 2021): rewards count against the gain.
+        """Differential learning (Wan, Naik and Sutton, 2021): each reward r becomes r - gain.
 
-        Life goes on after a final state, so its successor is the next episode's start.
+        The task is continuing: a terminal state leads to the next episode's start.
         """
         following = replace(step.following, overrides=None)
         if (endings := following.endings) and len(step.terminated):

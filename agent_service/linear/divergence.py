@@ -13,7 +13,7 @@ _CHECK_EVERY = 16  # steps of a session
 _LONG_ENOUGH = 100  # steps of a session, to have met a final state
 _SNAPSHOTS = 20  # in a run
 _LARGEST_KEPT = 1 << 16  # weights of a table; it seldom diverges, and a large one is slow to copy
-_HOPELESS = 1e4  # times the most that any policy could earn
+_DIVERGED = 1e4  # times the most that any policy could earn
 
 
 class DivergenceMonitor:
@@ -28,7 +28,7 @@ class DivergenceMonitor:
         self._steps, self._saved_at = 0, 0.0
         # A model has been checked exactly.
         self._may_be_unbounded = problem.objective == "total" and not problem.description.has_model
-        self._saw_gain, self._saw_end = False, resumed
+        self._saw_reward, self._saw_end = False, resumed
         self._is_table = isinstance(q.features, Table)
         self._last_good: Policy | None = None
 
@@ -36,7 +36,7 @@ class DivergenceMonitor:
         if not self._declared:
             self._reward = max(self._reward, np.abs(step.rewards).max())
         if self._may_be_unbounded:
-            self._saw_gain |= bool(step.rewards.max() > 0)
+            self._saw_reward |= bool(step.rewards.max() > 0)
             self._saw_end |= len(step.terminated) > 0
         self._steps += 1
         if self._steps % _CHECK_EVERY == 1:
@@ -45,7 +45,7 @@ class DivergenceMonitor:
     def finish(self) -> None:
         if not np.isfinite(self._q.weights).all():
             raise self._error(np.inf)
-        if self._saw_gain and self._steps >= _LONG_ENOUGH and self._is_unbounded():
+        if self._saw_reward and self._steps >= _LONG_ENOUGH and self._is_unbounded():
             raise InvalidInputError(
                 "the total reward looks unbounded: the learner collected rewards without coming to "
                 "a final state, and a time limit is none. Use a gamma below 1, or the objective "
@@ -59,7 +59,7 @@ class DivergenceMonitor:
 
     def _check(self, size: float) -> None:
         plausible = max(self._reward, 1e-3) * self._horizon + 32 * self._initial
-        if not size <= _HOPELESS * plausible:
+        if not size <= _DIVERGED * plausible:
             raise self._error(size)
         progress = self._learner.clock.progress
         due = progress >= self._saved_at + 1 / _SNAPSHOTS or self._steps.bit_count() <= 2

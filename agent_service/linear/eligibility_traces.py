@@ -33,7 +33,7 @@ class WithTraces(Algorithm):
         self.cut(step, trace.lengths)
         trace.encoded[trace.newest], trace.actions[trace.newest] = encoded, step.actions
         np.minimum(trace.lengths + 1, self._length, out=trace.lengths)
-        error = self.move(self.values, step, self.target(step), trace)
+        error = self.move_towards(self.values, step, self.target(step), trace)
         trace.lengths[step.ended] = 0
         return error
 

@@ -49,13 +49,13 @@ class LinearQ:
 @inlined
 def fill_values(weights: Floats, encoded: Array, row: int, values: Floats, at: int) -> None:
     """Write the value of every action in a row's state to `values[at]`."""
-    index, strength = feature(encoded, row, 0)
+    index, x = feature(encoded, row, 0)
     for action in range(weights.shape[1]):
-        values[at, action] = strength * weights[index, action]
+        values[at, action] = x * weights[index, action]
     for k in range(1, width(encoded)):
-        index, strength = feature(encoded, row, k)
+        index, x = feature(encoded, row, k)
         for action in range(weights.shape[1]):
-            values[at, action] += strength * weights[index, action]
+            values[at, action] += x * weights[index, action]
 
 
 @kernel

@@ -24,10 +24,10 @@ from stepwire.numerics.lookup import Deferred, Lookup, row_of
 Numbers = Floats | Deferred
 """One number for each copy."""
 
-_ADAPTIVE = -1.0  # in place of a step size: each weight finds its own
+_ADAPTIVE = -1.0  # in place of alpha: each weight has its own Kesten step size
 _SIGN_CHANGES_TO_HALVE = 8.0
-_TINY = 1e-30  # a count of nothing, that can still carry a sign
-_CACHED = 1 << 15  # weights, with their accumulators
+_TINY = 1e-30  # stands in for 0, so that the history keeps its sign
+_CACHED = 1 << 15  # weights; a larger table is prefetched
 _STRIPE = 128  # states
 _CONTINUES = 1.0 - (np.arange(INTERRUPTED + 1) & TERMINATED)  # by reason; quicker than a branch
 
@@ -37,8 +37,8 @@ class Targets(Deferred):
 
     __slots__ = ("terms",)
 
-    def __init__(self, now: Lookup, discount: float, later: Lookup, reasons: Integers) -> None:
-        self.terms = now.table, now.rows, discount, later.table, later.rows, reasons
+    def __init__(self, rewards: Lookup, gamma: float, values: Lookup, reasons: Integers) -> None:
+        self.terms = rewards.table, rewards.rows, gamma, values.table, values.rows, reasons
 
     def array(self) -> Floats:
         return _targets(*self.terms)
@@ -97,8 +97,8 @@ def td_update(
     def update_half(half: Integers) -> float:
         """Two threads take the copies in alternate stripes of states, so they share no weight."""
         copies = where(encoded & _STRIPE == half[0])
-        states, taken, goals, reasons = (gather(array, copies) for array in columns)
-        return update(states, taken, goals, None, 0.0, goals, None, reasons)
+        states, taken, values, reasons = (gather(array, copies) for array in columns)
+        return update(states, taken, values, None, 0.0, values, None, reasons)
 
     columns = encoded, actions, targets.array(), step.reasons
     return sum(map_halves(update_half, np.array([0, _STRIPE], np.uint8))) / step.copies
@@ -114,21 +114,23 @@ def _per_copy(numbers: Numbers, step: TDStep) -> Lookup:
 
 @inlined
 def _target(
-    now: Floats, now_rows: Integers | None, discount: float,
-    later: Floats, later_rows: Integers | None, reasons: Integers, copy: int,
+    rewards: Floats, reward_rows: Integers | None, discount: float,
+    next_values: Floats, next_rows: Integers | None, reasons: Integers, copy: int,
 ) -> float:  # fmt: skip
-    weight = discount * _CONTINUES[reasons[copy]]
-    return now[row_of(now_rows, copy)] + weight * later[row_of(later_rows, copy)]
+    gamma = discount * _CONTINUES[reasons[copy]]
+    return rewards[row_of(reward_rows, copy)] + gamma * next_values[row_of(next_rows, copy)]
 
 
 @kernel
 def _targets(
-    now: Floats, now_rows: Integers | None, discount: float,
-    later: Floats, later_rows: Integers | None, reasons: Integers,
+    rewards: Floats, reward_rows: Integers | None, discount: float,
+    next_values: Floats, next_rows: Integers | None, reasons: Integers,
 ) -> Floats:  # fmt: skip
     targets = np.empty(len(reasons))
     for copy in range(len(reasons)):
-        targets[copy] = _target(now, now_rows, discount, later, later_rows, reasons, copy)
+        targets[copy] = _target(
+            rewards, reward_rows, discount, next_values, next_rows, reasons, copy
+        )
     return targets
 
 
@@ -136,8 +138,8 @@ def _targets(
 def _value(weights: Floats, encoded: Array, row: int, action: int) -> float:
     value = -0.0  # which, unlike 0.0, the compiler may drop from a sum
     for k in range(width(encoded)):
-        index, strength = feature(encoded, row, k)
-        value += strength * weights[index, action]
+        index, x = feature(encoded, row, k)
+        value += x * weights[index, action]
     return value
 
 
@@ -159,8 +161,8 @@ def _flat_index(array: Floats, index: np.uint64, action: int) -> np.uint64:
 def _prefetch_row(
     weights: Floats, sums: Floats, encoded: Array, actions: Integers, row: int
 ) -> None:
-    later = min(row + AHEAD, len(encoded) - 1)
-    at = _flat_index(weights, feature(encoded, later, 0)[0], actions[later])
+    ahead = min(row + AHEAD, len(encoded) - 1)
+    at = _flat_index(weights, feature(encoded, ahead, 0)[0], actions[ahead])
     prefetch(weights, at)
     prefetch(sums, at * np.uint64(3))
     prefetch(sums, at * np.uint64(3) + np.uint64(HISTORY))
@@ -168,27 +170,27 @@ def _prefetch_row(
 
 @inlined
 def _accumulate(
-    sums: Floats, encoded: Array, row: int, action: int, error: float, share: float
+    sums: Floats, encoded: Array, row: int, action: int, error: float, trace: float
 ) -> None:
     for k in range(width(encoded)):
-        index, strength = feature(encoded, row, k)
+        index, x = feature(encoded, row, k)
         at = _flat_index(sums, index, action) * np.uint64(3)
-        sums.flat[at + np.uint64(ERROR)] += share * strength * error
-        sums.flat[at + np.uint64(COUNT)] += share * (strength != 0)
+        sums.flat[at + np.uint64(ERROR)] += trace * x * error
+        sums.flat[at + np.uint64(COUNT)] += trace * (x != 0)
 
 
 @kernel
 def _accumulate_errors(
     weights: Floats, sums: Floats, encoded: Array, actions: Integers,
-    now: Floats, now_rows: Integers | None, discount: float,
-    later: Floats, later_rows: Integers | None, reasons: Integers,
+    rewards: Floats, reward_rows: Integers | None, discount: float,
+    next_values: Floats, next_rows: Integers | None, reasons: Integers,
 ) -> float:  # fmt: skip
     total, large = 0.0, encoded.ndim == 1 and weights.size > _CACHED
     for row in range(len(encoded)):
         if large:
             _prefetch_row(weights, sums, encoded, actions, row)
         if reasons[row] != INTERRUPTED:
-            target = _target(now, now_rows, discount, later, later_rows, reasons, row)
+            target = _target(rewards, reward_rows, discount, next_values, next_rows, reasons, row)
             error = target - _value(weights, encoded, row, actions[row])
             _accumulate(sums, encoded, row, actions[row], error, 1.0)
             total += error
@@ -200,15 +202,15 @@ def _accumulate_traces(
     sums: Floats, encoded: Array, actions: Integers, lengths: Integers, newest: int, decay: float,
     errors: Floats,
 ) -> None:  # fmt: skip
-    copies, count, share = np.arange(len(errors)).astype(np.uint32), len(errors), 1.0
+    copies, count, trace = np.arange(len(errors)).astype(np.uint32), len(errors), 1.0
     for age in range(len(encoded)):
         rows, taken = encoded[newest - age], actions[newest - age]
         count, before = 0, count
         for copy in copies[:before]:  # the list shortens, without a branch to mispredict
-            _accumulate(sums, rows, copy, taken[copy], errors[copy], share)
+            _accumulate(sums, rows, copy, taken[copy], errors[copy], trace)
             copies[count] = copy
             count += lengths[copy] > age + 1
-        share *= decay
+        trace *= decay
         if not count:
             break
 
@@ -252,7 +254,7 @@ def _kesten_step(history: float, total: float, count: float) -> tuple[float, flo
     So it stays at 1 while a value is far off, and falls as 1/n once errors are noise. The history
     counts the terms seen at such changes, and has the sign of the last error.
     """
-    weight = _SIGN_CHANGES_TO_HALVE * max(count, 1.0)
+    half_life = _SIGN_CHANGES_TO_HALVE * max(count, 1.0)
     changed = ((total < 0) & (history > 0)) | ((total > 0) & (history < 0))
     changes, sign = max(abs(history) + count * changed, _TINY), total + (total == 0) * history
-    return weight / (weight + abs(history)), math.copysign(changes * (sign != 0), sign)
+    return half_life / (half_life + abs(history)), math.copysign(changes * (sign != 0), sign)

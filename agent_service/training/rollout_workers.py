@@ -36,7 +36,7 @@ class RolloutWorkers:
     def __init__(self, trainer: Trainer, find: Callable[[], dict[str, Opener]]) -> None:
         self._trainer, self._find = trainer, find
         self._replicas = find()
-        self._planned = min(max(len(self._replicas), 1), trainer.settings.sessions)
+        self._first_workers = min(max(len(self._replicas), 1), trainer.settings.sessions)
         self._slots: dict[str, int] = {}
         self._failed_at: dict[str, int] = {}
         self._exits = SimpleQueue[WorkerExit]()
@@ -73,11 +73,11 @@ class RolloutWorkers:
 
     def _sessions_of(self, slot: int) -> list[SessionSpec]:
         settings, steps = self._trainer.settings, self._trainer.curve.steps
-        round_, first = divmod(slot, self._planned)
+        round_, first = divmod(slot, self._first_workers)
         specs = []
-        for planned in range(first, settings.sessions, self._planned):
-            number = round_ * settings.sessions + planned
-            copies = len(range(planned, settings.copies, settings.sessions))
+        for index in range(first, settings.sessions, self._first_workers):
+            number = round_ * settings.sessions + index
+            copies = len(range(index, settings.copies, settings.sessions))
             specs.append(
                 SessionSpec(number, copies, seeds.session(settings.seed, number, steps), steps)
             )

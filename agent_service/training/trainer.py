@@ -80,7 +80,7 @@ class Trainer:
             learned, points = self.learner.checkpoint(), self.curve.so_far()
             own = {
                 "curve": np.array(points, float).reshape(-1, len(Point._fields)),
-                "books": np.array([self.seconds, self._first_reward_at]),
+                "books": np.array([self.seconds, self._first_reward_at]),  # as the format names it
             }
         for name in learned.keys() & own.keys():
             raise InvalidInputError(f"a learner cannot name an array {name}: checkpoints use that")

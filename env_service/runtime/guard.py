@@ -157,7 +157,7 @@ class Guard:
             self._shut_down = True
             self.interrupt("its service is ending")
 
-    def await_rest(self, deadline: float) -> None:
+    def await_stopped(self, deadline: float) -> None:
         """Wait for a `stop()` to succeed, through any retries."""
         while self._stopping and self.clock.now() < deadline:
             self.clock.sleep(_POLL_SECONDS)
@@ -183,7 +183,7 @@ class Guard:
     def close(self) -> None:
         """A device that will not stop is left open, for the watchdog to stop and then close."""
         self._halt(Event.END, "its session closed")
-        self.await_rest(self.clock.now() + STOP_SECONDS)
+        self.await_stopped(self.clock.now() + STOP_SECONDS)
         if not self._close_if_at_rest():
             self._abandoned = True
 
@@ -237,9 +237,9 @@ class Guard:
         woke = self.clock.now()
         while self._device is device:
             with self._lock:
-                slept, woke = woke, self.clock.now()
+                last_woke, woke = woke, self.clock.now()
                 # A step that holds the GIL keeps heartbeats from being heard.
-                if not self._client.sends_heartbeats or woke - slept > self._timeout / 2:
+                if not self._client.sends_heartbeats or woke - last_woke > self._timeout / 2:
                     self.heartbeat()
                 if woke >= self._deadline:
                     self.interrupt("its client fell silent")

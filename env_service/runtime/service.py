@@ -128,7 +128,7 @@ class Service:
         for guard in guards:
             guard.shut_down()
         for guard in guards:
-            guard.await_rest(self._shutdown_deadline)
+            guard.await_stopped(self._shutdown_deadline)
 
     def close(self) -> None:
         self.stop_devices()  # first, since closing a session waits for its step

@@ -1,4 +1,4 @@
-"""Numbers for each copy that are not written out unless someone asks.
+"""Lazy arrays with a number for each copy, such as a table and row indices.
 
 In a wide batch, writing eight bytes a copy and reading them back costs more than the learning
 does. So kernels take these as they are, while for everyone else they behave as arrays.

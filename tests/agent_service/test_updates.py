@@ -246,6 +246,11 @@ def test_replay_settles_on_the_returns_with_a_doubled_action_gap():
     assert learned[:2] == pytest.approx(np.array([[1 + 8 / 2, 0], [8, 8 - 2 * 2]]))
 
 
+def test_replay_learns_from_the_step_at_which_an_episode_times_out():
+    it = learner("replay", [[0, 0], [4, 8], [0, 0]], alpha=0.5, planning=20_000)
+    assert learn(it, 0, 0, 2, 1, TRUNCATED)[0, 0] == pytest.approx(2 + 8 / 2)
+
+
 def test_replay_mixes_the_real_return_in_by_lambda():
     it = learner("replay", alpha=0.5, planning=20_000, lambda_=0.25)
     learn(it, 1, 0, 8, 2, TERMINATED)

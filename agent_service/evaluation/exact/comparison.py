@@ -24,7 +24,7 @@ _MATERIAL = 0.02  # the share by which a time limit must change a value to be ob
 
 
 class _UnknownProbabilitiesError(Exception):
-    """The policy acts by chance and does not say how, so it has no exact value."""
+    """The policy is stochastic and gives no probabilities, so it has no exact value."""
 
 
 def optimum_if_small(

@@ -1,4 +1,4 @@
-"""Tells a wild reading from the usual ones, so that it cannot set the scale of any feature."""
+"""Detects outliers, so that they cannot set any feature's scale."""
 
 import numpy as np
 

@@ -84,9 +84,9 @@ class Tiles(Features):
     def _drop_outliers(self) -> bool:
         """Forget those that came before there were fences, and say if tiles were cut for any."""
         low, high = self._fences.limits
-        wild = ((self._seen < low) | (self._seen > high)) & self._watched
-        self._seen[wild] = self._fences.usual[wild]
-        return bool((wild & ((self._range < low) | (self._range > high))).any())
+        outlying = ((self._seen < low) | (self._seen > high)) & self._watched
+        self._seen[outlying] = self._fences.usual[outlying]
+        return bool((outlying & ((self._range < low) | (self._range > high))).any())
 
     def _cut(self) -> None:
         low, high = self._range[:, self._picks]

@@ -1,7 +1,7 @@
 """A live run's decisions and rewards, in SQLite. Each row is one Act's batch.
 
 The agent writes decisions and rewards. The learner, in another process, seals those whose window
-has closed and learns from them in order, so its step count is also its place in the ledger.
+has closed and learns from them in order, so its step count is also its place in the log.
 """
 
 import sqlite3

@@ -22,7 +22,7 @@ from agent_service.sources.offline.table import LogTable
 from stepwire.client.service import Options
 from stepwire.errors import InvalidInputError
 
-_FLATTERED = "none: the policy learned from some of these rows, so its estimates flatter it"
+_OPTIMISTIC = "none: the policy learned from some of these rows, so its estimates are optimistic"
 _MOST_VALUES = 1 << 22  # action values worked out at a time
 
 
@@ -76,7 +76,7 @@ class LogSource(Source):
             "interval": robust["interval"],
             "logged": learned.logged(),
             "estimates": estimates,
-            "verdict": _FLATTERED if _overlaps(run.options, options) else learned.verdict(),
+            "verdict": _OPTIMISTIC if _overlaps(run.options, options) else learned.verdict(),
         }
 
 

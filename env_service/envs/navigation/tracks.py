@@ -17,7 +17,7 @@ _SPELLINGS = {
     "w_tr_right": "right", "w_tr_left": "left", "width_right": "right", "width_left": "left",
 }  # fmt: skip
 _CELLS_ACROSS = 20  # of the road at its narrowest
-_WIDEST_GAP = 10  # times the longest other: a wider one from the end to the start is no loop
+_WIDEST_GAP = 10  # segment lengths; a wider gap from the end to the start is no loop
 
 
 @dataclass(frozen=True)

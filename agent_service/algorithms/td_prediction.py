@@ -43,7 +43,7 @@ class TemporalDifference(Algorithm):
     def learn(self, step: TDStep) -> float:
         next_values = self.values.of(States(step.after.observations)).best()
         step = replace(step, actions=np.zeros_like(step.actions))
-        return self.move(self.values, step, step.backup(next_values))
+        return self.move_towards(self.values, step, step.backup(next_values))
 
     def policy_arrays(self) -> dict[str, Array]:
         return super().policy_arrays() | {"chances": self.probs}
