@@ -65,9 +65,8 @@ class Bayesian(Algorithm):
             prior[0] = _CONSTANT_PRIOR if self._binary else _FEATURES_PRIOR
             self.covariances[:] = np.diag(prior)
         std_devs = _std_devs(self.covariances, features.of(states))
-        noise = (
-            1 if self._binary else (self.totals[_SQUARED_ERROR] or 1) / (self.totals[_COUNT] or 1)
-        )
+        squares, count, _ = self.totals
+        noise = 1 if self._binary else (squares or 1) / (count or 1)
         width = self.settings.confidence * math.sqrt(noise) * (1 - self.clock.progress)
         std_devs *= width * self.deviations(std_devs.shape)
         return _best_with_bonus(self.values.of(states).table, std_devs)

@@ -44,16 +44,13 @@ class DynaQ(QLearning):
     def _imagined(self, size: int, real: TDStep) -> TDStep:
         table = self.features
         assert isinstance(table, Table)
-        origins, actions, rewards, successors, final = _imagine(
-            self.model.counts, self.problem.action_grid.count, size, self.rng
-        )
+        counts, choices = self.model.counts, self.problem.action_grid.count
+        origins, actions, rewards, successors, final = _imagine(counts, choices, size, self.rng)
         masks, endings = table.known_masks(successors) if table.has_masks else None, None
         if len(ended := where(final)):
             endings = Endings(ended, np.full(len(ended), TERMINATED, np.uint8))
-        states = States([origins], cache={"features": (table.version, origins)})
-        after = States(
-            [successors], masks, 0, endings, cache={"features": (table.version, successors)}
-        )
+        states, after = States([origins]), States([successors], masks, 0, endings)
+        states.cache["features"], after.cache["features"] = (0, origins), (0, successors)  # rows
         return TDStep.of(states, actions, Lookup(rewards), after, real.discount)
 
 

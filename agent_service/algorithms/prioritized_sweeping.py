@@ -7,19 +7,12 @@ from agent_service.core.learner import copy_into
 from agent_service.core.policy import Arrays, Policy
 from agent_service.core.problem import RETURN_OBJECTIVES
 from agent_service.core.step import States
-from agent_service.linear import priority_queue
+from agent_service.linear import learned_model, priority_queue
 from agent_service.linear.algorithm import Algorithm
 from agent_service.linear.features import Table
-from agent_service.linear.learned_model import (
-    COUNT,
-    FINAL,
-    NEXT_INTO,
-    PAIR,
-    Counts,
-    LearnedModel,
-    count,
-)
+from agent_service.linear.learned_model import COUNT, FINAL, NEXT_INTO, PAIR, Counts, count
 from agent_service.linear.policy import LinearPolicy
+from agent_service.linear.priority_queue import Heap
 from agent_service.linear.td_update import TDStep
 from stepwire.core.arrays import Array, Flags, Floats, Integers
 from stepwire.numerics.compiled import inlined, kernel
@@ -46,7 +39,7 @@ class PrioritizedSweeping(Algorithm):
     def __post_init__(self) -> None:
         assert isinstance(self.features, Table)
         self._table, self._allowed = self.features, self.features.ever_allowed
-        self.model = LearnedModel(self.features, self.problem.action_grid.count)
+        self.model = learned_model.LearnedModel(self.features, self.problem.action_grid.count)
         self.propagated = self.values.weights.max(axis=1)
         self.queue = priority_queue.empty(len(self.propagated))
 
@@ -94,9 +87,7 @@ def _state_value(q: Floats, allowed: Flags | None, state: int) -> float:
 
 
 @inlined
-def _requeue(
-    q: Floats, allowed: Flags | None, propagated: Floats, queue: priority_queue.Heap, state: int
-) -> None:
+def _requeue(q: Floats, allowed: Flags | None, propagated: Floats, queue: Heap, state: int) -> None:
     change = abs(_state_value(q, allowed, state) - propagated[state])
     if change > _NEGLIGIBLE * abs(propagated[state]):
         priority_queue.raise_to(queue, state, change)
@@ -104,7 +95,7 @@ def _requeue(
 
 @kernel
 def _average_in(
-    q: Floats, allowed: Flags | None, propagated: Floats, queue: priority_queue.Heap,
+    q: Floats, allowed: Flags | None, propagated: Floats, queue: Heap,
     counts: Counts, discount: float, pairs: Integers, rewards: Floats, successors: Integers,
 ) -> float:  # fmt: skip
     total = 0.0
@@ -121,7 +112,7 @@ def _average_in(
 
 @kernel
 def _sweep(
-    q: Floats, allowed: Flags | None, propagated: Floats, queue: priority_queue.Heap,
+    q: Floats, allowed: Flags | None, propagated: Floats, queue: Heap,
     counts: Counts, discount: float, budget: int,
 ) -> int:  # fmt: skip
     """Pass on the changes of up to `budget` states, and count the action values that moved."""

@@ -10,7 +10,6 @@ from typing import Any
 from agent_service.config.registry import find_algorithm
 from agent_service.config.settings import OPTIONAL, ResolvedSettings, Settings
 from agent_service.core.inputs import Inputs
-from agent_service.core.learner import Learner
 from agent_service.core.memory import check_bytes
 from agent_service.core.problem import Problem
 from agent_service.core.schedules import budget_scale
@@ -23,7 +22,7 @@ _LARGEST_TABLE = 1 << 24  # weights
 _WIDEST_TILED = 256  # numbers in an observation; beyond this, tilings would miss most of them
 _FEW_STEPS = 4_000_000
 _MOST_REPLAYED = 32_000_000  # updates; a longer run replays each step less often
-_ROUNDS = 1000  # the fewest batched updates; each propagates values by about one step
+_UPDATES = 1000  # the fewest batched updates; each propagates values by about one step
 _ADVICE = {
     "trace": "it has no single update to trace, so use q-learning",
     "policy": "only td follows a given policy",
@@ -32,41 +31,6 @@ _ADVICE = {
 
 def step_seconds(description: Description) -> float:
     return description.step_seconds or 1e-4
-
-
-def complete(
-    settings: Settings, problem: Problem, services: int = 1, warm: bool = False
-) -> ResolvedSettings:
-    """The same settings, with nothing left open.
-
-    `services` is how many share the sessions. A `warm` run starts from another's policy.
-    """
-    named = find_algorithm(settings.algorithm) if settings.algorithm else None
-    features = settings.features or _features(settings, problem, named)
-    rows = _table_rows(problem) if features == "table" else None
-    name = settings.algorithm or _algorithm(settings, problem, features, rows)
-    learner = find_algorithm(name)
-    _check(name, learner, features, settings, problem)
-    efficient = learner.sample_efficient
-    steps = settings.steps or _steps(settings, problem, efficient, features, rows)
-    copies, sessions = _batch(settings, problem, efficient, steps, rows, services)
-    hyper = learner.Hyperparameters.parse(settings.hyper, "hyperparameter")
-    derived: dict[str, Any] = {
-        "objective": problem.objective,
-        "gamma": problem.discount,
-        "horizon": problem.horizon,
-        "features": features,
-        "algorithm": name,
-        "steps": steps,
-        "copies": copies,
-        "sessions": sessions,
-        "hyper": hyper.model_dump(mode="json"),
-        "planning": _planning(settings, learner, steps),
-        "lambda_": _lambda(settings, problem, features, efficient),
-    }
-    if "exploration" in learner.optional_settings:
-        derived |= _exploration(settings, features, efficient, steps, warm, problem)
-    return ResolvedSettings.parse(settings.model_dump() | derived, "setting")
 
 
 def is_cheap(description: Description) -> bool:
@@ -78,12 +42,148 @@ def may_alias(problem: Problem, features: str | None) -> bool:
     return features == "table" and Inputs(problem.description.observations).size > 1
 
 
-def _lambda(settings: Settings, problem: Problem, features: str | None, efficient: bool) -> float:
-    if settings.lambda_ is not None:
-        return settings.lambda_
-    if may_alias(problem, features) and not efficient:
-        return 0.9 / max(problem.discount, 0.9)
-    return 0.8
+def complete(
+    settings: Settings, problem: Problem, services: int = 1, warm: bool = False
+) -> ResolvedSettings:
+    """`services` is how many share the sessions. A `warm` run starts from another's policy."""
+    it = _Defaults(settings, problem)
+    hyper = it.learner.Hyperparameters.parse(settings.hyper, "hyperparameter")
+    chosen = settings.model_dump() | it.exploration(warm)
+    chosen.update(objective=problem.objective, gamma=problem.discount, horizon=problem.horizon)
+    chosen.update(features=it.features, algorithm=it.algorithm, hyper=hyper.model_dump(mode="json"))
+    chosen.update(steps=it.steps, planning=it.planning(), lambda_=it.lambda_())
+    chosen["copies"], chosen["sessions"] = it.copies_and_sessions(services)
+    return ResolvedSettings.parse(chosen, "setting")
+
+
+class _Defaults:
+    """Each choice builds on those before it: the features, the algorithm, the steps, the rest."""
+
+    def __init__(self, given: Settings, problem: Problem) -> None:
+        self.given, self.problem, self.env = given, problem, problem.description
+        self.one_step = self.env.time_limit == 1 or not problem.discount
+        self.features = given.features or self._features()
+        self.rows = _table_rows(problem) if self.features == "table" else None
+        self.algorithm = given.algorithm or self._algorithm()
+        self.learner = find_algorithm(self.algorithm)
+        _check(self.algorithm, self.features, given, problem)
+        self.efficient = self.learner.sample_efficient
+        self.steps = given.steps or self._steps()
+
+    def _features(self) -> str | None:
+        kinds = find_algorithm(self.given.algorithm or "q-learning").feature_kinds
+        if not kinds or "bins" in self.given.model_fields_set:
+            return "bins" if kinds else None
+        rows, size = _table_rows(self.problem), Inputs(self.problem.observations).size
+        if rows and (rows * self.problem.action_grid.count <= _LARGEST_TABLE or size == 1):
+            preferred = "table"
+        else:
+            preferred = "linear" if self.one_step or size > _WIDEST_TILED else "tiles"
+        return preferred if preferred in kinds else "bins" if "bins" in kinds else kinds[0]
+
+    def _algorithm(self) -> str:
+        """Always a form of Q-learning. Where steps are scarce, it makes the most of each."""
+        if self.given.policy:
+            return "td"
+        textbook = self.given.trace or self.given.alpha or self.given.epsilon is not None
+        if textbook or self.problem.objective == "average" or self.env.drift_steps:
+            return "q-learning"
+        if self._has_ample_steps():
+            # Where states are aliased, traces help, since they rely less on bootstrapped values.
+            return "q-lambda" if may_alias(self.problem, self.features) else "q-learning"
+        return "prioritized-sweeping" if self.rows else "replay"
+
+    def _has_ample_steps(self) -> bool:
+        """Whether the budget is large enough to need no planning or replay."""
+        if self.features == "tiles" or (self.features == "linear" and not self.one_step):
+            return False
+        if not self.given.steps:
+            return is_cheap(self.env)
+        rows = _table_rows(self.problem, self.given.bins) if self.features != "linear" else None
+        return self.given.steps >= max(_FEW_STEPS, _one_digit(self._steps_to_converge(rows)))
+
+    def _steps_to_converge(self, rows: int | None) -> float:
+        """A rough estimate for plain Q-learning: values must cross about sqrt(rows) states."""
+        crossing = 60 * rows * self.problem.action_grid.count * math.sqrt(rows) if rows else 0
+        return max(0.5 / step_seconds(self.env), crossing)
+
+    def _steps(self) -> int:
+        if self.given.trace:
+            return 100
+        each, copies = step_seconds(self.env), self.given.copies or self.env.widest_batch
+        if each > _CHEAP_SECONDS or self.efficient:
+            affordable = 20 / (each + ROUND_TRIP_SECONDS / min(copies, 64))
+            fewest = min(5000, 600 / each) if self.env.device else 5000
+            most = 1e6 if self.rows or not self.efficient else 2e5
+            return _one_digit(min(max(affordable, fewest, 100), most))
+        wanted = self._steps_to_converge(self.rows) if self.features != "tiles" else 1e7
+        return _one_digit(min(wanted, 20 * copies / ROUND_TRIP_SECONDS * 5))
+
+    def copies_and_sessions(self, services: int) -> tuple[int, int]:
+        given, env, widest = self.given, self.env, self.env.widest_batch
+        most_sessions = services if env.exclusive else 1024
+        if env.fixed_copies and not given.copies:
+            return widest * (given.sessions or services), given.sessions or services
+        if not (copies := given.copies or int(given.trace)):
+            copies = min(self._useful_copies(services), widest * min(2 * services, most_sessions))
+            copies = max(copies, services, given.sessions or 1)
+        fewest = math.ceil(copies / widest)
+        overlapped = min(2 * services if copies >= 32 else services, copies, most_sessions)
+        sessions = given.sessions or (fewest if env.fixed_copies else max(fewest, overlapped))
+        if sessions > copies:
+            raise InvalidInputError(f"{copies} copies cannot fill {sessions} sessions")
+        if copies > (top := widest * min(most_sessions, 16 * services)):
+            raise InvalidInputError(
+                f"this environment takes at most {top:,} copies, not {copies:,}"
+            )
+        return copies, sessions
+
+    def _useful_copies(self, services: int) -> int:
+        """Enough to hide the round trip, yet few enough to leave many updates to learn from."""
+        limit, rows = self.env.time_limit, self.rows or 0
+        updates = max(_UPDATES, 60 * math.sqrt(rows), 5 * min(limit, 1000))
+        if limit == 1:
+            updates = 500
+        elif self.efficient and not rows:
+            updates = 25_000  # a policy should change often while few steps come in
+        wanted = self.steps / updates
+        if self.given.random_starts and rows and not self.efficient:  # they seldom repeat work
+            wanted = max(wanted, min(rows * self.problem.action_grid.count, self.steps / _UPDATES))
+        worthwhile = 10 * ROUND_TRIP_SECONDS / step_seconds(self.env) * services
+        return _one_digit(max(1, min(worthwhile, wanted)))
+
+    def planning(self) -> int:
+        if "planning" in self.given.model_fields_set or not self.learner.replays:
+            return self.given.planning
+        return min(max(math.ceil(_MOST_REPLAYED / self.steps), 4), self.given.planning)
+
+    def lambda_(self) -> float:
+        aliased = may_alias(self.problem, self.features) and not self.efficient
+        usual = 0.9 / max(self.problem.discount, 0.9) if aliased else 0.8
+        return usual if self.given.lambda_ is None else self.given.lambda_
+
+    def exploration(self, warm: bool) -> dict[str, Any]:
+        if "exploration" not in self.learner.optional_settings:
+            return {}
+        given = self.given
+        has_temperature = given.temperature or given.final_temperature
+        kind = given.exploration or ("softmax" if has_temperature else "epsilon-greedy")
+        usual: tuple[float | None, float | None]
+        if kind == "softmax":  # with no temperature given, both follow from the rewards
+            name, other = "temperature", "epsilon"
+            usual = 1.0 if given.final_temperature else None, None
+        else:
+            name, other = "epsilon", "temperature"
+            replays = self.efficient and self.features in ("tiles", "linear")
+            usual = (round(0.2 * budget_scale(self.steps), 3), 0.0) if replays else (0.5, 0.02)
+            usual = (0.3, 0.2) if self.env.drift_steps else (0.05, 0.0) if warm else usual
+        if getattr(given, other) is not None or getattr(given, f"final_{other}") is not None:
+            raise InvalidInputError(f"{kind} exploration has no {other}")
+        first, last = getattr(given, name), getattr(given, f"final_{name}")
+        if last is None:
+            last = usual[1] if first is None else first
+        first = usual[0] if first is None else first
+        return {"exploration": kind, name: first, f"final_{name}": last}
 
 
 def _table_rows(problem: Problem, bins: str = "") -> int | None:
@@ -97,64 +197,9 @@ def _table_rows(problem: Problem, bins: str = "") -> int | None:
     return math.prod([*map(int, counts), *(cuts if cuts[1:] else cuts * continuous)])
 
 
-def _features(settings: Settings, problem: Problem, learner: type[Learner] | None) -> str | None:
-    if learner and not learner.feature_kinds:
-        return None
-    if "bins" in settings.model_fields_set:
-        return "bins"
-    rows = _table_rows(problem)
-    size = Inputs(problem.observations).size
-    if rows and (rows * problem.action_grid.count <= _LARGEST_TABLE or size == 1):
-        preferred = "table"
-    else:
-        preferred = "linear" if _is_one_step(problem) or size > _WIDEST_TILED else "tiles"
-    kinds = learner.feature_kinds if learner else (preferred,)
-    return preferred if preferred in kinds else "bins" if "bins" in kinds else kinds[0]
-
-
-def _algorithm(settings: Settings, problem: Problem, features: str | None, rows: int | None) -> str:
-    """Always a form of Q-learning. Where steps are scarce, it makes the most of each."""
-    if settings.policy:
-        return "td"
-    textbook = settings.trace or settings.alpha or settings.epsilon is not None
-    if textbook or problem.objective == "average" or problem.description.drift_steps:
-        return "q-learning"
-    if _is_plentiful(settings, problem, features):
-        # Where states are aliased, traces help, since they rely less on bootstrapped values.
-        return "q-lambda" if may_alias(problem, features) else "q-learning"
-    return "prioritized-sweeping" if rows else "replay"
-
-
-def _is_plentiful(settings: Settings, problem: Problem, features: str | None) -> bool:
-    """Whether the budget of steps is large enough to need no planning or replay."""
-    if features == "tiles" or (features == "linear" and not _is_one_step(problem)):
-        return False
-    if not settings.steps:
-        return is_cheap(problem.description)
-    rows = _table_rows(problem, settings.bins) if features != "linear" else None
-    return settings.steps >= max(_FEW_STEPS, _one_digit(_steps_to_converge(problem, rows)))
-
-
-def _is_one_step(problem: Problem) -> bool:
-    return problem.description.time_limit == 1 or not problem.discount
-
-
-def _steps_to_converge(problem: Problem, rows: int | None) -> float:
-    """A rough estimate for plain Q-learning: values propagate across about sqrt(rows) states."""
-    crossing = 60 * rows * problem.action_grid.count * math.sqrt(rows) if rows else 0
-    return max(0.5 / step_seconds(problem.description), crossing)
-
-
-def _planning(settings: Settings, learner: type[Learner], steps: int) -> int:
-    if "planning" in settings.model_fields_set or not learner.replays:
-        return settings.planning
-    return min(max(math.ceil(_MOST_REPLAYED / steps), 4), settings.planning)
-
-
-def _check(
-    name: str, learner: type[Learner], features: str | None, settings: Settings, problem: Problem
-) -> None:
+def _check(name: str, features: str | None, settings: Settings, problem: Problem) -> None:
     """Refuse whatever the learner does not declare that it can do."""
+    learner, env = find_algorithm(name), problem.description
     for key in sorted(OPTIONAL - learner.optional_settings):
         if getattr(settings, key) != Settings.model_fields[key].default:
             advice = _ADVICE.get(key, "leave it out")
@@ -163,112 +208,18 @@ def _check(
         raise InvalidInputError(
             f"{name} does not work with the features {features}; use {' or '.join(kinds)}"
         )
-    if problem.objective not in learner.objectives:
-        raise InvalidInputError(
-            f"{name} cannot learn the {problem.objective} objective; use q-learning"
-        )
-    for layout, spaces in (
-        (problem.description.observations, learner.observation_spaces),
-        (problem.description.actions, learner.action_spaces),
-    ):
+    if (goal := problem.objective) not in learner.objectives:
+        raise InvalidInputError(f"{name} cannot learn the {goal} objective; use q-learning")
+    declared = learner.observation_spaces, learner.action_spaces
+    for layout, spaces in zip((env.observations, env.actions), declared, strict=True):
         for leaf in layout.leaves:
             if not isinstance(leaf.space, spaces):
                 known = " or ".join(kind.__name__ for kind in spaces)
-                raise InvalidInputError(
-                    f"{name} needs {known}, and the {leaf.name} is {leaf.space}"
-                )
+                raise InvalidInputError(f"{name} needs {known}, and {leaf.name} is {leaf.space}")
     if settings.final_alpha is not None and not settings.alpha:
         raise InvalidInputError("final_alpha needs an alpha to start from")
-    check_bytes(
-        problem.description.reward_window * (2 * problem.observations.row_bytes + 32),
-        "waiting for late rewards",
-        "use a shorter window",
-    )
-
-
-def _steps(
-    settings: Settings, problem: Problem, efficient: bool, features: str | None, rows: int | None
-) -> int:
-    if settings.trace:
-        return 100
-    each = step_seconds(problem.description)
-    copies = settings.copies or problem.description.widest_batch
-    if each > _CHEAP_SECONDS or efficient:
-        affordable = 20 / (each + ROUND_TRIP_SECONDS / min(copies, 64))
-        fewest = min(5000, 600 / each) if problem.description.device else 5000
-        return _one_digit(min(max(affordable, fewest, 100), 1e6 if rows or not efficient else 2e5))
-    wanted = _steps_to_converge(problem, rows) if features != "tiles" else 1e7
-    return _one_digit(min(wanted, 20 * copies / ROUND_TRIP_SECONDS * 5))
-
-
-def _batch(
-    settings: Settings,
-    problem: Problem,
-    efficient: bool,
-    steps: int,
-    rows: int | None,
-    services: int,
-) -> tuple[int, int]:
-    """(copies, sessions): enough copies to hide latency, yet enough updates to learn from."""
-    description = problem.description
-    widest = description.widest_batch
-    most_sessions = services if description.exclusive else 1024
-    if description.fixed_copies and not settings.copies:
-        sessions = settings.sessions or services
-        return widest * sessions, sessions
-    if not (copies := 1 if settings.trace and not settings.copies else settings.copies):
-        limit = description.time_limit
-        rounds = max(_ROUNDS, 60 * math.sqrt(rows or 0), 5 * min(limit, 1000))
-        if efficient and not rows and limit != 1:
-            rounds = 25_000  # a policy should change often while few steps come in
-        elif limit == 1:
-            rounds = 500
-        worthwhile = 10 * ROUND_TRIP_SECONDS / step_seconds(description) * services
-        wanted = steps / rounds
-        if settings.random_starts and rows and not efficient:  # spread out, they seldom repeat work
-            wanted = max(wanted, min(rows * problem.action_grid.count, steps / _ROUNDS))
-        copies = _one_digit(max(1, min(worthwhile, wanted)))
-        copies = max(min(copies, widest * min(2 * services, most_sessions)), services)
-        copies = max(copies, settings.sessions or 1)
-    fewest = math.ceil(copies / widest)
-    overlapped = min(2 * services if copies >= 32 else services, copies, most_sessions)
-    sessions = settings.sessions or (
-        fewest if description.fixed_copies else max(fewest, overlapped)
-    )
-    if sessions > copies:
-        raise InvalidInputError(f"{copies} copies cannot fill {sessions} sessions")
-    if fewest > min(most_sessions, 16 * services):
-        limit = widest * min(most_sessions, 16 * services)
-        raise InvalidInputError(f"this environment takes at most {limit:,} copies, not {copies:,}")
-    return copies, sessions
-
-
-def _exploration(
-    settings: Settings,
-    features: str | None,
-    efficient: bool,
-    steps: int,
-    warm: bool,
-    problem: Problem,
-) -> dict[str, Any]:
-    has_temperature = settings.temperature or settings.final_temperature
-    kind = settings.exploration or ("softmax" if has_temperature else "epsilon-greedy")
-    usual: tuple[float | None, float | None]
-    if kind == "softmax":
-        name, other, usual = "temperature", "epsilon", (None, None)  # they follow from the rewards
-        usual = (1.0, None) if settings.final_temperature else usual
-    else:
-        name, other = "epsilon", "temperature"
-        replays = efficient and features in ("tiles", "linear")
-        usual = (round(0.2 * budget_scale(steps), 3), 0.0) if replays else (0.5, 0.02)
-        usual = (0.05, 0.0) if warm else usual
-        usual = (0.3, 0.2) if problem.description.drift_steps else usual
-    if getattr(settings, other) is not None or getattr(settings, f"final_{other}") is not None:
-        raise InvalidInputError(f"{kind} exploration has no {other}")
-    first, last = getattr(settings, name), getattr(settings, f"final_{name}")
-    if last is None:
-        last = usual[1] if first is None else first
-    return {"exploration": kind, name: usual[0] if first is None else first, f"final_{name}": last}
+    held = env.reward_window * (2 * problem.observations.row_bytes + 32)
+    check_bytes(held, "waiting for late rewards", "use a shorter window")
 
 
 def _one_digit(steps: float) -> int:

@@ -59,9 +59,8 @@ class Goal(Fields):
         elif horizon:
             raise InvalidInputError(f"the {objective} objective has no horizon")
         grid = self.model_dump(include={"action_levels", "widest_bound"})
-        return Problem(
-            description, objective, 1.0 if discount is None else discount, horizon, **grid
-        )
+        discount = 1.0 if discount is None else discount
+        return Problem(description, objective, discount, horizon, **grid)
 
 
 class Settings(Goal):

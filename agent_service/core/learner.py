@@ -16,6 +16,9 @@ from stepwire.core.files import File
 from stepwire.core.validation import Fields
 from stepwire.errors import InvalidInputError, StepwireError
 
+Files = Mapping[str, File]
+"""The files that settings name, by setting."""
+
 _ARRAY_SPACES = spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box
 
 
@@ -47,8 +50,7 @@ class Learner(ABC):
     optional_settings: ClassVar[frozenset[str]] = frozenset()
     """Those of `config.settings.OPTIONAL` that it reads. Any other is refused."""
 
-    def __init__(self, problem: Problem, settings: RunSettings, files: Mapping[str, File]) -> None:
-        """`files` maps a setting's name to the file that it names."""
+    def __init__(self, problem: Problem, settings: RunSettings, files: Files) -> None:
         self.problem, self.settings, self.files = problem, settings, files
         self.hyper: Any = self.Hyperparameters.parse(settings.hyper, "hyperparameter")
         self.clock = Clock()

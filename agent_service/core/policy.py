@@ -82,9 +82,8 @@ class Policy(ABC):
         if not isinstance(space := problem.description.observation_space, Discrete):
             return None
         states, left = np.indices((int(space.n), problem.horizon or 1)).reshape(2, -1)
-        observations = problem.with_steps_left(
-            [states.astype(problem.observations.leaves[0].dtype)], left + 1
-        )
+        kind = problem.observations.leaves[0].dtype
+        observations = problem.with_steps_left([states.astype(kind)], left + 1)
         if q := self.action_values(observations, None):
             return PolicyTable(q.greedy(), q.best().array(), q.full())
         return PolicyTable(problem.action_grid.nearest(self.select(States(observations))))

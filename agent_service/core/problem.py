@@ -101,10 +101,8 @@ class Problem:
 
 
 def check_same_spaces(expected: Description, found: Description) -> None:
-    for ours, theirs in (
-        (expected.observations, found.observations),
-        (expected.actions, found.actions),
-    ):
+    for side in "observations", "actions":
+        ours, theirs = getattr(expected, side), getattr(found, side)
         names = ([leaf.name for leaf in layout.leaves] for layout in (ours, theirs))
         if ours.space != theirs.space or next(names) != next(names):
             raise InvalidInputError(

@@ -5,16 +5,9 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
+from stepwire.core import outcome
 from stepwire.core.arrays import Batch, Flags, Floats, Integers
-from stepwire.core.outcome import (
-    INTERRUPTED,
-    TERMINATED,
-    TRUNCATED,
-    Endings,
-    LateRewards,
-    Overrides,
-    patched,
-)
+from stepwire.core.outcome import INTERRUPTED, TERMINATED, TRUNCATED, Endings, patched
 from stepwire.numerics.compiled import kernel
 from stepwire.numerics.lookup import Lookup
 
@@ -34,13 +27,13 @@ class States:
     session: int = 0
     endings: Endings | None = None
     """The episodes that ended on the way here."""
-    overrides: Overrides | None = None
+    overrides: outcome.Overrides | None = None
     """The copies that came here by another action than the one sent, and those actions."""
     needs_reset: bool = False
     """These are not to be acted on, as when a device has been interrupted."""
     sequence: int = 0
     """The sequence number of the step that came here, which late rewards refer to."""
-    late_rewards: LateRewards | None = None
+    late_rewards: outcome.LateRewards | None = None
     cache: dict[str, Any] = field(default_factory=dict, repr=False)
     """What a learner has worked out from these states, such as their features."""
 

@@ -1,7 +1,6 @@
 """The learner behind every algorithm on tables, tiles and linear weights."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar
 
@@ -10,7 +9,7 @@ import numpy as np
 from agent_service.config.settings import OPTIONAL, ResolvedSettings
 from agent_service.core import seeds
 from agent_service.core.exploration import EpsilonGreedy, Exploration, RelativeSoftmax, Softmax
-from agent_service.core.learner import Learner, copy_into
+from agent_service.core.learner import Files, Learner, copy_into
 from agent_service.core.policy import Arrays, Policy
 from agent_service.core.problem import Problem
 from agent_service.core.schedules import Schedule
@@ -23,7 +22,6 @@ from agent_service.linear.policy import LinearPolicy, SelectingPolicy
 from agent_service.linear.td_update import Numbers, TDStep, Traces, td_update
 from agent_service.linear.tracing import Tracer
 from stepwire.core.arrays import Array, Batch, Integers
-from stepwire.core.files import File
 from stepwire.core.outcome import TERMINATED
 from stepwire.errors import InvalidInputError
 from stepwire.numerics.lookup import Lookup
@@ -53,9 +51,7 @@ class Algorithm(Learner):
         if Algorithm in cls.__bases__ and "select" in own and not {"target", "policy_class"} & own:
             cls.policy_class = type("Policy", (SelectingPolicy,), {"algorithm": cls})
 
-    def __init__(
-        self, problem: Problem, settings: ResolvedSettings, files: Mapping[str, File]
-    ) -> None:
+    def __init__(self, problem: Problem, settings: ResolvedSettings, files: Files) -> None:
         choices = problem.action_grid.count
         self.features = make_features(problem.observations, choices, settings, self.replays)
         self.values = LinearQ(self.features, choices)
@@ -66,9 +62,7 @@ class Algorithm(Learner):
         self.planned = 0
         """The updates made from a model or from stored steps."""
         self._pending: list[Step[Batch]] = []
-        self._td_update = (
-            Tracer(problem, self.features, self.bootstrap) if settings.trace else td_update
-        )
+        self._tracer = Tracer(problem, self.features, self.bootstrap) if settings.trace else None
         # The share of the run after which features are frozen, since a change resets the weights.
         self._features_fixed_at = 0.55 if self.sample_efficient else 0.2
         super().__init__(problem, settings, files)
@@ -132,7 +126,8 @@ class Algorithm(Learner):
         self, q: LinearQ, step: TDStep, targets: Numbers, traces: Traces | None = None
     ) -> float:
         """The TD update, at the step size of the moment."""
-        return self._td_update(q, step, targets, self.alpha.now() if self.alpha else None, traces)
+        alpha = self.alpha.now() if self.alpha else None
+        return (self._tracer or td_update)(q, step, targets, alpha, traces)
 
     def policy(self) -> Policy:
         selects = issubclass(self.policy_class, SelectingPolicy)

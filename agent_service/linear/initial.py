@@ -1,22 +1,21 @@
 """The action values that a learner starts from."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from agent_service.config.settings import ResolvedSettings, initial_number
 from agent_service.core import seeds
+from agent_service.core.learner import Files
 from agent_service.core.problem import Problem
 from agent_service.core.state_tables import read_action_values
 from agent_service.linear.features import Table
 from agent_service.linear.linear_q import LinearQ
-from stepwire.core.files import File
 from stepwire.errors import InvalidInputError
 
 
 def set_initial_values(
-    values: LinearQ, settings: ResolvedSettings, problem: Problem, files: Mapping[str, File]
+    values: LinearQ, settings: ResolvedSettings, problem: Problem, files: Files
 ) -> None:
     """Set the weights, which must be all zero, as --initial says."""
     weights, initial = values.weights, settings.initial

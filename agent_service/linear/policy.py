@@ -129,11 +129,7 @@ class SelectingPolicy(Policy):
         return Choice(grid.batch(choices))
 
 
-BUILT_IN: dict[str, type[Policy]] = {
-    "linear": LinearPolicy,
-    "logistic": LogisticPolicy,
-    "given": GivenPolicy,
-}
+BUILT_IN = {"linear": LinearPolicy, "logistic": LogisticPolicy, "given": GivenPolicy}
 """By the names that runs store. These load with none of a user's code."""
 
 

@@ -127,10 +127,8 @@ def _targets(
     next_values: Floats, next_rows: Integers | None, reasons: Integers,
 ) -> Floats:  # fmt: skip
     targets = np.empty(len(reasons))
-    for copy in range(len(reasons)):
-        targets[copy] = _target(
-            rewards, reward_rows, discount, next_values, next_rows, reasons, copy
-        )
+    for i in range(len(reasons)):
+        targets[i] = _target(rewards, reward_rows, discount, next_values, next_rows, reasons, i)
     return targets
 
 

@@ -69,6 +69,5 @@ class Actor:
                 choices = sample(probs, self._rng)
                 return Decided(policy.problem.action_grid.batch(choices), probs.at(choices), first)
             actions, probabilities = policy.act(observations, masks, self._random)
-        return Decided(
-            policy.problem.check_actions(actions), np.full(rows, probabilities, float), first
-        )
+        actions = policy.problem.check_actions(actions)
+        return Decided(actions, np.full(rows, probabilities, float), first)

@@ -13,9 +13,7 @@ from stepwire.numerics.lookup import row_of
 
 POINTS = 200
 _TRACKED = 4096  # copies of a session whose rewards are added up; more would only cost time
-_LEAST_SHARE = (
-    0.9  # of the copies must have ended an episode, since the first to end are the short ones
-)
+_LEAST_SHARE = 0.9  # of copies must have ended an episode, since short episodes end first
 
 _STEPS, _REWARDS, _EPISODES, _RETURNS, _RUNNING, _LATEST = range(6)
 """A copy's sums over the stretch; then its present episode's return, and its latest mean return."""
@@ -68,9 +66,8 @@ class Curve:
         """The points, and one for the stretch that is not yet full."""
         if self.steps == self._marked_at:
             return self.points
-        steps, rewards, known, returns, episodes = np.sum(
-            [*map(_totals, self._tallies.values())], 0
-        )
+        totals = [_totals(tally) for tally in self._tallies.values()]
+        steps, rewards, known, returns, episodes = np.sum(totals, axis=0)
         mean_return = returns / known if episodes and known >= _LEAST_SHARE * steps else np.nan
         means = float(mean_return), float(rewards / steps if steps else np.nan)
         return [*self.points, Point(self.steps, self.episodes, *means)]

@@ -51,9 +51,7 @@ class Run:
     files: dict[str, File] = field(default_factory=dict)
     """The files that settings name, by setting."""
     scoring_episodes: int | None = None
-    created: str = field(
-        default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds")
-    )
+    created: str = field(default_factory=lambda: datetime.now(UTC).isoformat("T", "milliseconds"))
     status: str = "queued"
     """queued, running, finished, interrupted or failed."""
     error: str = ""
@@ -79,7 +77,8 @@ class Run:
 
     @cached_property
     def policy(self) -> Policy:
-        if not (kind := BUILT_IN.get(self.policy_kind)):
+        kind: type[Policy] | None = BUILT_IN.get(self.policy_kind)
+        if not kind:
             self.check_trust()
             kind = find_algorithm(self.settings.algorithm).policy_class
         with checkpoints.opened(self.path) as arrays:
@@ -122,13 +121,7 @@ class Run:
             message = json_format.Parse((path / "description.json").read_bytes(), pb.Description())
             description = decode_description(message)
         with reading(path / "run.json"):
-            options, files = (
-                {
-                    key: File(name, _input(path, kind, key).read_bytes())
-                    for key, name in record[f"{kind}_files"].items()
-                }
-                for kind in ("option", "setting")
-            )
+            options, files = (_read_inputs(path, record, kind) for kind in ("option", "setting"))
             return cls(
                 path,
                 options=record["options"] | options,
@@ -141,9 +134,8 @@ class Run:
             )
 
     def set_budget(self, steps: int) -> None:
-        self.settings = ResolvedSettings.parse(
-            self.settings.model_dump() | {"steps": steps}, "setting"
-        )
+        values = self.settings.model_dump() | {"steps": steps}
+        self.settings = ResolvedSettings.parse(values, "setting")
 
     def create(self) -> None:
         """Write the parts that never change, and then the record."""
@@ -228,6 +220,11 @@ def new_folder(out: str | Path | None, environment: str, parent: Path) -> Iterat
                     stack.enter_context(creating(path))
                     break
         yield path
+
+
+def _read_inputs(run: Path, record: dict[str, Any], kind: str) -> dict[str, File]:
+    names = record[f"{kind}_files"]
+    return {key: File(name, _input(run, kind, key).read_bytes()) for key, name in names.items()}
 
 
 def _input(run: Path, kind: str, key: str) -> Path:

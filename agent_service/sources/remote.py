@@ -34,9 +34,8 @@ class RemoteSource(Source):
     def describe(self, options: Options, goal: Goal) -> tuple[dict[str, Any], Problem]:
         """A horizon becomes the environment's time limit."""
         service = self.replicas.first()
-        options = (
-            service.read_files(self.name, options) if self.endpoint.reads_files else {**options}
-        )
+        reads = self.endpoint.reads_files
+        options = service.read_files(self.name, options) if reads else {**options}
         problem = goal.problem(service.describe(self.name, options))
         if problem.horizon and problem.horizon != problem.description.time_limit:
             options["time_limit"] = problem.horizon
@@ -72,10 +71,9 @@ class RemoteSource(Source):
                 log.info("scoring on the device, for up to %d episodes", budget.episodes)
                 warm_up(run.problem, scoring.FirstEpisodes(run.policy, 1.0, 1, 0))
             seed = seeds.scoring(run.settings.seed if seed is None else seed)
-            with service.open(
-                self.name, options, budget.copies, timeout=self.endpoint.timeout
-            ) as it:
-                score = scoring.score(run, it, budget, seed)
+            timeout = self.endpoint.timeout
+            with service.open(self.name, options, budget.copies, timeout=timeout) as session:
+                score = scoring.score(run, session, budget, seed)
         if _saw_no_reward(run):
             score["verdict"] = "training never saw a reward, so it had nothing to learn from"
         optimum = optimum_if_small(service, self.name, options, problem)

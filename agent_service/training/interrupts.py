@@ -23,11 +23,8 @@ def deferred(stop: threading.Event) -> Iterator[None]:
         stop.set()
 
     ours = threading.current_thread() is threading.main_thread()
-    numbers = [
-        number
-        for number in (signal.SIGINT, signal.SIGTERM)
-        if ours and signal.getsignal(number) is signal.default_int_handler
-    ]
+    wanted = (signal.SIGINT, signal.SIGTERM) if ours else ()
+    numbers = [each for each in wanted if signal.getsignal(each) is signal.default_int_handler]
     for number in numbers:
         signal.signal(number, hear)
     try:

@@ -58,9 +58,7 @@ def prepare(
     Without `solving`, `source.check_bounded` is left to whoever carries the run out.
     """
     check_scoring(request.episodes)
-    given = (
-        _inherit(request.settings, request.start_from) if request.start_from else request.settings
-    )
+    given = _inherit(request.settings, request.start_from)
     options, problem = source.describe(request.options, given)
     for earlier in filter(None, [request.start_from, *request.recorded]):
         check_same_spaces(earlier.description, problem.description)
@@ -93,7 +91,8 @@ def prepare(
 def carry_out(run: Run, source: Source, callbacks: Sequence[Callback] = ()) -> None:
     """Learn until the budget is spent, and score the policy. However that ends, save it."""
     run.check_trust()
-    trainer = Trainer(run.problem, run.settings, run.files, callbacks)
+    trainer = Trainer(run.problem, run.settings, run.files)
+    trainer.callbacks = callbacks
     if checkpoints.exist(run.path):
         with checkpoints.opened(run.path) as arrays:
             if "books" not in arrays:
@@ -126,8 +125,10 @@ def carry_out(run: Run, source: Source, callbacks: Sequence[Callback] = ()) -> N
         run.save_record()
 
 
-def _inherit(given: Settings, earlier: Run) -> Settings:
+def _inherit(given: Settings, earlier: Run | None) -> Settings:
     """A warm start needs the same features. It keeps the goal too, unless another is given."""
+    if not earlier:
+        return given
     asked, theirs = given.model_dump(exclude_unset=True), earlier.settings.model_dump()
     for name in set(_FEATURE_SETTINGS) & set(asked):
         if asked[name] != theirs[name]:

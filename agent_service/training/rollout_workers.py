@@ -1,11 +1,11 @@
 """Runs the loop on every replica, each in a thread, so that a stalled one holds up no other."""
 
-import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from itertools import count
 from queue import Empty, SimpleQueue
+from threading import Thread
 from typing import NamedTuple
 
 from agent_service import loop
@@ -67,9 +67,7 @@ class RolloutWorkers:
         for name in sorted(self._replicas.keys() - self._slots.keys()):
             slot = self._slots[name] = next(k for k in count() if k not in self._slots.values())
             arguments = name, self._replicas[name], self._sessions_of(slot)
-            threading.Thread(
-                target=self._run_worker, args=arguments, name=name, daemon=True
-            ).start()
+            Thread(target=self._run_worker, args=arguments, name=name, daemon=True).start()
 
     def _sessions_of(self, slot: int) -> list[SessionSpec]:
         settings, steps = self._trainer.settings, self._trainer.curve.steps
@@ -78,9 +76,8 @@ class RolloutWorkers:
         for index in range(first, settings.sessions, self._first_workers):
             number = round_ * settings.sessions + index
             copies = len(range(index, settings.copies, settings.sessions))
-            specs.append(
-                SessionSpec(number, copies, seeds.session(settings.seed, number, steps), steps)
-            )
+            seed = seeds.session(settings.seed, number, steps)
+            specs.append(SessionSpec(number, copies, seed, steps))
         return specs
 
     def _run_worker(self, name: str, opener: Opener, specs: Sequence[SessionSpec]) -> None:

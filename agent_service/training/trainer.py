@@ -2,18 +2,18 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from agent_service.config.registry import find_algorithm
 from agent_service.config.settings import ResolvedSettings
+from agent_service.core.learner import Files
 from agent_service.core.policy import Arrays
 from agent_service.core.problem import Problem
 from agent_service.core.step import States, Step
 from agent_service.runs.learning_curve import Curve, Point
 from stepwire.core.arrays import Array, Batch
-from stepwire.core.files import File
 from stepwire.errors import InvalidInputError
 
 Callback = Callable[["Trainer", Step[Batch]], None]
@@ -23,14 +23,9 @@ Callback = Callable[["Trainer", Step[Batch]], None]
 class Trainer:
     """Each replica's loop runs in a thread of its own, and they take turns here."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        settings: ResolvedSettings,
-        files: Mapping[str, File],
-        callbacks: Sequence[Callback] = (),
-    ) -> None:
-        self.problem, self.settings, self._callbacks = problem, settings, callbacks
+    def __init__(self, problem: Problem, settings: ResolvedSettings, files: Files) -> None:
+        self.problem, self.settings = problem, settings
+        self.callbacks: Sequence[Callback] = ()
         self.learner = find_algorithm(settings.algorithm)(problem, settings, files)
         self.curve = Curve()
         self.seconds = 0.0
@@ -60,7 +55,7 @@ class Trainer:
                 self.learner.update()
                 self._advance_clock(step)
                 self.seconds = time.perf_counter() - (self._started or 0)
-                for callback in self._callbacks:
+                for callback in self.callbacks:
                     callback(self, step)
             except BaseException as error:
                 self.failure = error

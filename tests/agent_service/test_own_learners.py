@@ -80,8 +80,8 @@ def test_a_learner_that_is_not_linear_trains_resumes_and_scores():
 @pytest.mark.parametrize(
     ("env", "settings", "cause"),
     [
-        ("gridworld", {}, "needs Box, and the observation is Discrete"),
-        ("gym:Pendulum-v1", {}, "needs Discrete, and the action is Box"),
+        ("gridworld", {}, "needs Box, and observation is Discrete"),
+        ("gym:Pendulum-v1", {}, "needs Discrete, and action is Box"),
         ("plane", {"alpha": 0.1}, "does not take the setting alpha"),
         ("plane", {"hyper": {"hiden": 2}}, "hidden"),
         ("plane", {"hyper": {"hidden": 0}}, "hyperparameter hidden=0"),
