@@ -60,9 +60,9 @@ def median(trial: Callable[[], Facts], key: str = "steps_per_second") -> Facts:
     return sorted((trial() for _ in range(REPEATS)), key=lambda facts: facts[key])[REPEATS // 2]
 
 
-def lake_peer(name: str, *widths: int) -> Facts:
-    """A peer on FrozenLake, at the best of these numbers of copies."""
-    trials = [median(lambda n=n: peer("frozenlake", name, n)[0]) for n in widths]
+def best_peer(script: str, argument: str, *widths: int) -> Facts:
+    """A script in peers/, at the best of these numbers of copies."""
+    trials = [median(lambda n=n: peer(script, argument, n)[0]) for n in widths]
     return max(trials, key=lambda facts: facts["steps_per_second"])
 
 

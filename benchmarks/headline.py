@@ -1,7 +1,7 @@
 """Q-learning on FrozenLake 8x8, whose optimum is 0.41464. Each peer has its best batch."""
 
 from agent_service.viz.report import quantity
-from benchmarks.harness import Table, lake_peer, median, stepwire
+from benchmarks.harness import Table, best_peer, median, stepwire
 
 COMMAND = "train gridworld --set layout=frozenlake8x8 --steps 500000000"
 
@@ -9,8 +9,8 @@ COMMAND = "train gridworld --set layout=frozenlake8x8 --steps 500000000"
 def run() -> Table:
     yield "system", "copies", "steps/s", "x JAX", "x dm_env_rpc", "policy's value", "peak MB"
     results = {
-        "JAX, no wire": lake_peer("jax", 16384, 65536, 262144),
-        "dm_env_rpc": lake_peer("dm_env_rpc", 4096, 16384, 65536),
+        "JAX, no wire": best_peer("frozenlake", "jax", 16384, 65536, 262144),
+        "dm_env_rpc": best_peer("frozenlake", "dm_env_rpc", 4096, 16384, 65536),
     }
     peers = [facts["steps_per_second"] for facts in results.values()]
     for name, flag in ("Stepwire over gRPC", ""), ("Stepwire in process", "--in-process"):

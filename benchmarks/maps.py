@@ -1,24 +1,21 @@
 """Q-learning with random starts on ever larger maps, a tenth of them walls, over gRPC."""
 
 from agent_service.viz.report import quantity
-from benchmarks.harness import Table, lake_peer, median, stepwire
+from benchmarks.harness import Table, best_peer, median, stepwire
 from tests.helpers import write_random_map
 
 
 def run() -> Table:
-    yield "map", "copies", "steps/s", "of the 8 x 8 rate", "x dm_env_rpc's best", "peak MB"
-    theirs = lake_peer("dm_env_rpc", 16384, 65536)["steps_per_second"]
-    smallest = None
+    yield "map", "copies", "steps/s", "JAX, no wire", "x JAX", "peak MB"
     for side in 8, 100, 1000:
         path = write_random_map(side, f"{side}.txt")
-        command = f"train gridworld --set map={path} --random-starts --steps 500000000 --episodes 0"
-        facts = median(lambda command=command: stepwire(command))
-        rate = facts["steps_per_second"]
-        smallest = smallest or rate
+        flags = f"--set map={path} --random-starts --algorithm q-learning --steps 500000000"
+        facts = median(lambda flags=flags: stepwire(f"train gridworld {flags} --episodes 0"))
+        ours = facts["steps_per_second"]
+        theirs = best_peer("maze", path, 16384, 65536, 262144)["steps_per_second"]
         yield (
             f"{side:,} x {side:,}",
-            *map(quantity, (facts["settings"]["copies"], rate)),
-            f"{rate / smallest:.2f}",
-            f"{rate / theirs:.1f}",
+            *map(quantity, (facts["settings"]["copies"], ours, theirs)),
+            f"{ours / theirs:.2f}",
             f"{facts['megabytes']:.0f}",
         )

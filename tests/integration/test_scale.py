@@ -28,7 +28,7 @@ from tests.processes import stepwire as command
 
 
 def at_steps(**events):
-    """A watcher that calls each function once, when the run passes the steps in its name."""
+    """A callback that calls each function once, when the run passes the steps in its name."""
     due = sorted((int(name.removeprefix("at_")), event) for name, event in events.items())
 
     def watch(trainer, _):
