@@ -46,11 +46,13 @@ def test_pending_clicks_are_not_miscounted_in_learning_or_in_a_score():
     assert late.score["mean_return"] == pytest.approx(prompt.score["mean_return"], rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_delay_of_a_thousand_users_costs_under_half_as_much_regret_again():
     prompt, late = (regret(options, steps=200_000) for options in ({}, {"delay": 1000}))
     assert late <= 1.5 * prompt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"alpha": 0.03, "epsilon": 0.3}, {}, {"algorithm": "ucb"}])
 def test_tastes_drift_into_unrelated_ones_and_the_learner_follows(settings):
     ads = world("ads", drift=1000)
@@ -96,6 +98,7 @@ def test_the_estimators_on_numbers_checked_by_hand():
     assert [each["value"] for each in summary.values()] == pytest.approx([2 / 4, 2 / 6, 1 / 4])
 
 
+@pytest.mark.slow
 def test_a_policy_is_learned_from_a_log_and_its_intervals_cover_the_truth():
     run = train("ads-log", {"log": write_log("log.parquet", 100_000)}, episodes=None)
     assert run.score["verdict"] == "this policy is better than the logging policy"
@@ -162,6 +165,7 @@ def test_a_broken_log_is_named(old, new, cause):
         learned(LOG.replace(old, new))
 
 
+@pytest.mark.slow
 def test_the_command_says_plainly_when_a_log_is_too_small():
     pl.read_parquet(write_log("log.parquet", 500)).write_csv("log.csv")
     output = command("train", "ads-log", "--set", "log=log.csv").stdout

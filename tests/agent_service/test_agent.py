@@ -63,6 +63,7 @@ def finished(agent, name):
     return [*agent.watch(name)][-1]
 
 
+@pytest.mark.slow
 def test_the_commands_drive_an_agent_as_they_do_a_local_run(service, agent):
     Path("map.txt").write_text("S..\n#.G")
     flags = "train", "gridworld", "--set", "map=map.txt", "--steps", 3000, "--seed", 4
@@ -81,6 +82,7 @@ def test_the_commands_drive_an_agent_as_they_do_a_local_run(service, agent):
     assert stepwire_json("runs", *there) == {"runs": []}
 
 
+@pytest.mark.slow
 def test_runs_queue_and_one_that_fails_or_dies_disturbs_no_other(service, agent):
     for name in "steady", "doomed":
         agent.start("gridworld", name=name, steps=FOR_EVER, copies=10)
@@ -124,7 +126,7 @@ def test_an_agent_opens_no_path_imports_no_module_and_dials_no_address_that_it_i
         ({"environment": "gridworld", "options": {"map": path}}, "not its path"),
         ({"environment": "gridworld", "settings": {"initial": path}}, "not its path"),
         ({"environment": "gridworld", "settings": {"policy": path}}, "not its path"),
-        ({"environment": "gridworld", "settings": {"algorithm": "this:s"}}, "neither imports"),
+        ({"environment": "gridworld", "settings": {"algorithm": "this:s"}}, "imports only"),
         ({"environment": "ads-log", "options": {"log": path}}, "without an agent"),
     ):
         assert cause in httpx.post(f"{service.page}api/runs", json=order).json()["error"]
@@ -135,6 +137,7 @@ def test_an_agent_opens_no_path_imports_no_module_and_dials_no_address_that_it_i
     assert agent.runs() == []
 
 
+@pytest.mark.slow
 def test_act_gives_exact_probabilities_and_keeps_a_minimum_while_learning(agent):
     agent.start("gridworld", {"layout": "cliff"}, name="run", steps=FOR_EVER, copies=2000)
     wait_until(lambda: now(agent, "run")["steps"] > 2_000_000)
@@ -160,6 +163,7 @@ def test_act_gives_exact_probabilities_and_keeps_a_minimum_while_learning(agent)
         agent.reward("run", 1)
 
 
+@pytest.mark.slow
 def test_a_reward_counts_once_and_only_within_its_window(agent):
     agent.start("live", {"actions": 3, "states": 2, "window": 3, "clicks": False}, name="run")
     ids = agent.act_many("run", [0, 1, 0, 1], [[1, 0, 1]] * 4).ids
@@ -177,6 +181,7 @@ def test_a_reward_counts_once_and_only_within_its_window(agent):
     assert (log["decision_id"].to_list(), set(log["allowed"])) == (ids.tolist(), {"0 2"})
 
 
+@pytest.mark.slow
 def test_live_traffic_is_learned_beside_a_baseline_and_its_log_is_an_ads_log(agent):
     options = {"actions": 20, "features": 16, "window": 1, "baseline": 0.2, "baseline_action": 4}
     agent.start("live", options, name="run")
@@ -209,6 +214,7 @@ def test_live_traffic_is_learned_beside_a_baseline_and_its_log_is_an_ads_log(age
     assert again.score["verdict"] == "this policy is better than the logging policy"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kills", [1, pytest.param(100, marks=pytest.mark.soak)])
 def test_no_acknowledged_reward_is_lost_or_counted_twice_across_kills(kills):
     at, chance, acknowledged, unsure = free_address(), random.Random(0), set(), []
@@ -241,6 +247,7 @@ def test_no_acknowledged_reward_is_lost_or_counted_twice_across_kills(kills):
     assert learned == pytest.approx(len(acknowledged))
 
 
+@pytest.mark.slow
 def test_a_restarted_agent_resumes_what_was_going_and_not_what_was_stopped():
     with agent_process() as process, Agent(process.address) as agent:
         for name in "going", "stopped":
@@ -263,6 +270,7 @@ def test_a_restarted_agent_resumes_what_was_going_and_not_what_was_stopped():
         assert now(agent, "stopped")["status"] == "interrupted"
 
 
+@pytest.mark.slow
 def test_both_services_give_metrics_and_structured_logs(service, agent, monkeypatch):
     monkeypatch.setenv("STEPWIRE_LOG", "json")
     with serving("--metrics", metrics := free_address()) as environment:

@@ -42,6 +42,7 @@ def test_each_algorithm_learns_with_tiles_too(algorithm):
     )
 
 
+@pytest.mark.slow
 def test_a_users_algorithm_plugs_in():
     shutil.copy(ROOT / "examples/mellowmax.py", ".")
     score = stepwire_json("train", "gridworld", "--algorithm", "mellowmax:Mellowmax")["score"]
@@ -64,6 +65,7 @@ def test_the_marshmallow_choice_flips_with_the_discount(gamma, values):
     assert policy(0) == (gamma == 0.9)
 
 
+@pytest.mark.slow
 def test_the_queues_learned_gain():
     score = train("mdp", {"name": "queue"}, objective="average", episodes=200).score
     assert score["exact_value"] == pytest.approx(2.7476, rel=0.01)
@@ -98,6 +100,7 @@ def test_td_predicts_a_deterministic_policy_that_solve_wrote():
     assert run.policy.weights[:, 0] == pytest.approx(reference.WATER_VALUES, abs=0.1)
 
 
+@pytest.mark.slow
 def test_td_predicts_a_stochastic_policy():
     Path("policy.csv").write_text(
         "State;Take;Wait\n" + "".join(f"{s};25%;0,75\n" for s in range(8))
@@ -227,6 +230,7 @@ def test_a_thousand_real_steps_are_enough_for_water():
     assert np.median(values) > 0.95 * 4.0187
 
 
+@pytest.mark.slow
 def test_tiles_reach_the_goal_of_the_plane():
     assert wins_on_the_plane(train("plane").policy) >= 0.95
 
@@ -236,6 +240,7 @@ def test_bandits_have_little_regret(algorithm):
     assert regret({}, algorithm=algorithm, steps=20_000) < 0.07  # Vowpal Wabbit's is 0.113 here
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seeds", "passes"), [(1, 1), pytest.param(10, 8, marks=soak)])
 @pytest.mark.parametrize(
     ("name", "steps", "threshold"),

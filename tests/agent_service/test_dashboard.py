@@ -16,6 +16,8 @@ from agent_service import Agent
 from tests import motor
 from tests.processes import agent_process, serving, wait_until
 
+pytestmark = pytest.mark.slow
+
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 )

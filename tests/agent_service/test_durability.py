@@ -28,6 +28,7 @@ def saved_steps():
     return agent_service.load_run("run").steps if checkpoints.exist(Path("run")) else 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kills", [2, pytest.param(100, marks=pytest.mark.soak)])
 def test_a_killed_run_opens_and_resumes_with_little_lost(kills):
     chance, steps, torn = random.Random(0), 0, 0
@@ -80,6 +81,7 @@ def test_a_checkpoint_holds_all_that_a_learner_knows(algorithm):
     assert (restored.curve.steps, restored.learner.clock) == (4000, original.learner.clock)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_finishes_its_budget_and_learns(address):
     def interrupt(trainer, _):
         if trainer.curve.steps > 10_000_000:
@@ -94,12 +96,14 @@ def test_a_resumed_run_finishes_its_budget_and_learns(address):
     assert steps == sorted(set(steps)) and steps[0] < 1_000_000
 
 
+@pytest.mark.slow
 def test_two_writers_cannot_share_a_run():
     with started("train", "gridworld", *LONG):
         wait_until(saved_steps)
         assert "in use by another process" in stepwire("resume", "run", status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_leaves_the_last_good_checkpoint():
     before = train("gridworld", steps=2000, out="run").policy.weights
 

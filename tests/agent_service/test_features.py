@@ -72,6 +72,7 @@ def test_any_finite_observation_indexes_a_real_weight(numbers, kind):
     assert rows.max() < features.size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", ["tiles", "linear"])
 def test_nested_spaces_are_learned_and_the_policy_speaks_their_terms(address, features):
     policy = train("Nested", {"dial": 9}, at=address, features=features, steps=3000, gamma=0).policy
@@ -81,6 +82,7 @@ def test_nested_spaces_are_learned_and_the_policy_speaks_their_terms(address, fe
     assert np.mean([action["grip"] for action in actions]) > 0.8
 
 
+@pytest.mark.slow
 def test_the_table_of_three_million_states_works():
     run = train(
         "plane", bins="100,100,360", steps=2_000_000, algorithm="q-learning", random_starts=True

@@ -8,6 +8,8 @@ import stepwire
 from tests import reference
 from tests.helpers import learned_values, table_of, train, world, write_random_map
 
+pytestmark = pytest.mark.slow
+
 
 def seeds(quick=1):
     return [pytest.param(seed, marks=[pytest.mark.soak] * (seed >= quick)) for seed in range(10)]

@@ -67,6 +67,7 @@ def run(algorithm, problem, **settings):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "features", "exploration", "problem"), cases(PROBLEMS, 17))
 def test_no_budget_gives_nan_or_a_masked_action_and_a_large_one_finds_the_optimum(
     algorithm, features, exploration, problem

@@ -103,7 +103,8 @@ def test_an_algorithm_with_parameters_of_its_own_is_saved_and_scored_by_them():
         "state,action,next_state,probability,reward\n"
         + "".join(f"s,{arm},end,1,{reward}\n" for arm, reward in zip("abc", "152", strict=True))
     )
-    run = train("mdp", {"table": "arms.csv"}, algorithm="mine:Averages", steps=300)
+    options = {"table": "arms.csv"}
+    run = train("mdp", options, algorithm="mine:Averages", steps=300, episodes=5)
     assert not run.policy.arrays["weights"].any()
     assert (run.score["mean_return"], run.score["gap"]) == (5, 0)
     assert agent_service.load_policy(run.path)(0) == 1

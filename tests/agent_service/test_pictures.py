@@ -44,6 +44,7 @@ def test_text_frames(address):
         stepwire.make("robot", at=address, render_mode="human")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "more"), [("gridworld", ["values.png"]), ("robot", [])])
 def test_show_writes_the_curve_the_map_and_an_animation(address, name, more):
     train(name, steps=5_000_000, episodes=10, out="run")

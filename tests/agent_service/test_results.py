@@ -268,6 +268,7 @@ def test_softmax_learns_taxi():
     assert score["mean_return"] == pytest.approx(7.93, abs=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["q-learning", pytest.param("double-q", marks=soak)])
 def test_one_update_a_step_learns_on_tiles_with_no_discount(algorithm):
     assert wins_on_the_plane(train("plane", algorithm=algorithm, steps=2_000_000).policy) >= 0.95

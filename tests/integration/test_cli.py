@@ -27,6 +27,7 @@ def test_train_shows_its_score_its_rate_and_its_arrows():
     assert "\x1b" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar():
     reader, terminal = pty.openpty()
     shown, environment = b"", os.environ | {"TERM": "xterm"}
@@ -37,6 +38,7 @@ def test_a_terminal_gets_a_progress_bar():
     assert "━" in shown.decode()
 
 
+@pytest.mark.slow
 def test_train_and_evaluate_print_json_and_the_map_travels_with_the_run(address):
     Path("mine.txt").write_text("S..\n#.G\n")
     trained = stepwire_json(
@@ -57,6 +59,7 @@ def test_list_names_and_describes_environments(address):
     assert "Discrete(7)" in shown and "How many numbers describe a user" in shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status", "cause"),
     [
@@ -89,6 +92,7 @@ def test_an_unreachable_service_is_named():
         )
 
 
+@pytest.mark.slow
 def test_a_run_is_never_overwritten(address):
     command = "train", "gridworld", "--steps", 99, "--at", address, "--out", "mine"
     stepwire(*command)
@@ -104,6 +108,7 @@ def assert_saved(status):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_ctrl_c_saves_the_run(number):
     with started("train", "gridworld", *FOR_EVER, start_new_session=True) as process:
@@ -114,6 +119,7 @@ def test_ctrl_c_saves_the_run(number):
     assert_saved("interrupted")
 
 
+@pytest.mark.slow
 def test_a_private_service_dies_with_a_killed_client():
     with started("train", "gridworld", *FOR_EVER) as process:
         process.stderr.readline()
@@ -136,9 +142,10 @@ def test_an_environment_that_raises_is_reported_and_what_was_learned_is_kept(add
     assert (run.steps, run.policy(0)) == (50, 1)
 
 
+@pytest.mark.slow
 def test_a_service_that_dies_is_reported_and_what_was_learned_is_kept():
     with serving("Faulty=tests.custom:Faulty") as service:
-        arguments = "--set", "fault=die", "--at", service.address, "--patience", 0.5
+        arguments = "--set=fault=die", "--set=after=50", "--at", service.address, "--patience", 0.5
         errors = stepwire("train", "Faulty", *arguments, *FOR_EVER, status=1, timeout=45).stderr
     assert f"cannot reach the service at {service.address}" in errors
     assert_saved("failed")
@@ -163,6 +170,7 @@ def test_a_damaged_run_is_named(address, name, damage, cause):
     assert cause in stepwire("evaluate", path, "--at", address, status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_curve_rises(address):
     path = agent_service.train("gridworld", at=address, steps=5_000_000, episodes=0).path
     header, *rows = (line.split(",") for line in (path / "curve.csv").read_text().splitlines())

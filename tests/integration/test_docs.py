@@ -34,6 +34,7 @@ def script_of(text):
             yield re.sub(r"^(.*) &$", IN_THE_BACKGROUND, code, flags=re.MULTILINE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [

@@ -47,6 +47,7 @@ def test_the_rover_needs_a_fifth_of_the_real_steps_after_a_simulation():
     assert warmed >= from_scratch
 
 
+@pytest.mark.slow
 def test_the_rover_passes_the_check_and_runs_a_simulated_policy():
     simulated = train("robot", {"reward": "travel"})
     with rover(0) as at:

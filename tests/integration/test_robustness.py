@@ -18,7 +18,7 @@ from tests.helpers import train
 from tests.processes import stepwire
 
 QUICK = "--in-process", "--steps", 100, "--episodes", 0, "--out", "run"
-STORED = ROOT / "tests" / "stored" / "format-1"
+STORED = ROOT / "tests" / "stored" / "format-1" / "table"
 RECORD = json.loads((STORED / "run.json").read_text())
 
 

@@ -26,6 +26,8 @@ from tests.helpers import learned_values, train
 from tests.processes import free_address, serving, started, stepwire_json, strike, wait_until
 from tests.processes import stepwire as command
 
+pytestmark = pytest.mark.slow
+
 
 def at_steps(**events):
     """A callback that calls each function once, when the run passes the steps in its name."""
