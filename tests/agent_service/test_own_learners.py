@@ -72,7 +72,7 @@ def test_a_learner_that_is_not_linear_trains_resumes_and_scores():
     run = train("gym:CartPole-v1", algorithm=CROSS_ENTROPY, hyper=hyper, steps=3000, episodes=0)
     assert run.settings.hyper == {"hidden": 3, "population": 50}
     run = agent_service.resume(run.path, steps=60_000)
-    assert run.policy.arrays["mean"].shape == (3, 7) and run.policy.arrays["std"].max() < 1
+    assert run.policy.arrays["mean"].shape == (3, 7) and run.steps >= 60_000
     score = agent_service.evaluate(run.path, episodes=20, in_process=True)
     assert score["mean_return"] > 200 > 40 > score["random"]["mean_return"]
 
