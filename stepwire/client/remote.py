@@ -1,5 +1,8 @@
-"""Calls to an environment service that listens on a gRPC port."""
+"""Calls to an environment service on a gRPC port: a running one, or a private child process."""
 
+import os
+import subprocess
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -8,7 +11,9 @@ from google.protobuf.message import Message
 
 from stepwire.client.link import ReconnectingLink
 from stepwire.client.stream import GrpcStream
+from stepwire.errors import UnreachableError
 from stepwire.net.channels import Channel
+from stepwire.net.security import Security
 from stepwire.v1.environment_pb2_grpc import EnvironmentServiceStub
 
 CALLS = {
@@ -41,3 +46,29 @@ class RemoteTransport:
 
     def close(self) -> None:
         self.channel.close()
+
+
+class PrivateTransport(RemoteTransport):
+    """Starts a child service, which exits when its stdin closes and so never outlives us."""
+
+    def __init__(self) -> None:
+        security = Security.one_off()
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "env_service"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | security.variables(),
+            start_new_session=True,  # Ctrl-C is for the parent, which then saves its work
+        )
+        assert self._child.stdout
+        address = self._child.stdout.readline().strip()
+        if not address:
+            self._child.communicate()
+            raise UnreachableError("the private environment service did not start")
+        super().__init__(Channel(address, security), reconnect_timeout=0)
+
+    def close(self) -> None:
+        super().close()
+        self._child.kill()  # a process forked since would hold its standard input open
+        self._child.communicate()

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from google.protobuf.message import Message
 
-from stepwire.client.private import PrivateTransport
-from stepwire.client.remote import RemoteTransport
+from stepwire.client.remote import PrivateTransport, RemoteTransport
 from stepwire.client.session import TIMEOUT_SECONDS, Session, contract_error
 from stepwire.client.transport import Transport
 from stepwire.core.description import Description

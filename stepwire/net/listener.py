@@ -1,15 +1,18 @@
 """A gRPC server as every Stepwire service has it: TLS, a token, health checks and reflection."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, NoReturn
 
 import grpc
+from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from stepwire.errors import InvalidInputError, LimitError
 from stepwire.net.allocator import keep_large_buffers
-from stepwire.net.auth import AuthInterceptor
 from stepwire.net.channels import SERVER_OPTIONS, split_address
 from stepwire.net.security import Security
 
@@ -73,3 +76,47 @@ class Listener:
         waiter.start()
         waiter.join(timeout)
         return not waiter.is_alive()
+
+
+class AuthInterceptor(grpc.ServerInterceptor):
+    """Demands the token on all calls but health checks, which an orchestrator makes."""
+
+    def __init__(self, security: Security) -> None:
+        self._security, self._wrap = security, cache(_defer_parse_errors)
+
+    def intercept_service(self, continuation: Callable[[Any], Any], details: Any) -> Any:
+        if self._security.token and not details.method.startswith(f"/{health.SERVICE_NAME}/"):
+            header = dict(details.invocation_metadata).get("authorization", "")
+            scheme, _, token = header.partition(" ")
+            if not (scheme.lower() == "bearer" and self._security.admits(token)):
+                cause = "the token is wrong" if token else "this service needs a token"
+                message = f"{cause}: set STEPWIRE_TOKEN_FILE to its own"
+                return grpc.stream_stream_rpc_method_handler(
+                    lambda _, context: context.abort(grpc.StatusCode.UNAUTHENTICATED, message)
+                )
+        handler = continuation(details)
+        return handler and self._wrap(handler)
+
+
+def _defer_parse_errors(handler: Any) -> Any:
+    """The same handler, except that a request's parse error is raised inside the method.
+
+    When a parser raises, grpcio sends two statuses and waits for ever on the second. That call's
+    memory is never freed, and the server can never stop.
+    """
+
+    def parse(data: bytes) -> Any:
+        try:
+            return handler.request_deserializer(data)
+        except DecodeError:
+            return _UnparsableRequest()
+
+    streaming = handler.request_streaming, handler.response_streaming
+    kind = "_".join("stream" if each else "unary" for each in streaming)
+    make_handler = getattr(grpc, f"{kind}_rpc_method_handler")
+    return make_handler(getattr(handler, kind), parse, handler.response_serializer)
+
+
+class _UnparsableRequest:
+    def __getattr__(self, _: str) -> NoReturn:
+        raise InvalidInputError("the request is not this method's protobuf message")

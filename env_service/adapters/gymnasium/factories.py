@@ -14,9 +14,8 @@ from gymnasium.vector import VectorEnv
 from pydantic import create_model
 
 from env_service.adapters.gymnasium import workers
-from env_service.adapters.gymnasium.description import describe
 from env_service.adapters.gymnasium.masking import check_maskable
-from env_service.adapters.gymnasium.metadata import EnvMetadata
+from env_service.adapters.gymnasium.metadata import EnvMetadata, describe
 from env_service.adapters.gymnasium.probe import random_steps, shares_state
 from env_service.adapters.gymnasium.single import Env, SingleEnvBatch
 from env_service.adapters.gymnasium.toy_text import read_table

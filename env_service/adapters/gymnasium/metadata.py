@@ -1,17 +1,30 @@
-"""What a Gymnasium environment may declare about itself, as `metadata["stepwire"]`."""
+"""What a Gymnasium environment shows of itself, and may declare as `metadata["stepwire"]`."""
 
+from collections.abc import Iterator
+from copy import copy
+from types import SimpleNamespace
 from typing import Annotated, Any, Self
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
 from pydantic import Field
 
+from env_service.adapters.gymnasium.masking import MASK_METHOD
+from env_service.adapters.gymnasium.single import Env
+from env_service.adapters.gymnasium.toy_text import has_table
+from env_service.adapters.gymnasium.vector import AnyVectorEnv, mask_method
 from stepwire.core.arrays import Array
-from stepwire.core.description import Device
+from stepwire.core.description import Description, Device
+from stepwire.core.masks import observation_mask_leaves
+from stepwire.core.outcome import MASK_KEY
+from stepwire.core.spaces import Layout, Space
 from stepwire.core.validation import Fields
-from stepwire.errors import InvalidInputError
+from stepwire.errors import EnvironmentFailedError, InvalidInputError
 
+MAX_COPIES = 4096
 _MIN_TIMEOUT_PERIODS = 3
 
 
@@ -62,3 +75,49 @@ class EnvMetadata(Fields):
         if not (ordered and space.contains(low) and space.contains(high)):
             raise InvalidInputError(f"action_bounds must be a low and a high within {space}")
         return low, high
+
+
+def describe(env: Env | AnyVectorEnv, metadata: EnvMetadata) -> Description:
+    if isinstance(env, VectorEnv):
+        observed, actions = env.single_observation_space, env.single_action_space
+        time_limit = (env.spec and env.spec.max_episode_steps) or 0
+        max_copies, has_method = env.num_envs, bool(mask_method(env))
+    else:
+        observed, actions = env.observation_space, env.action_space
+        time_limit = min(_time_limits(env), default=0)
+        max_copies = 1 if metadata.exclusive else MAX_COPIES
+        has_method = env.has_wrapper_attr(MASK_METHOD)
+    return Description(
+        observed,
+        actions,
+        discount=metadata.discount,
+        time_limit=time_limit,
+        max_copies=max_copies,
+        fixed_copies=isinstance(env, VectorEnv),
+        exclusive=metadata.exclusive,
+        step_seconds=metadata.step_seconds or metadata.control_period,
+        has_masks=has_method or _gives_masks(env, observed, metadata),
+        has_model=not isinstance(env, VectorEnv) and has_table(env),
+        device=metadata.timing(),
+    )
+
+
+def _time_limits(env: Env) -> Iterator[int]:
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            # Only its spec shows its limit, and it has no spec unless what it wraps has one.
+            wrapper: Any = copy(env)
+            wrapper.env = SimpleNamespace(spec=EnvSpec("Wrapped-v0"))
+            yield wrapper.spec.max_episode_steps
+        env = env.env
+
+
+def _gives_masks(env: Env | AnyVectorEnv, space: Space, metadata: EnvMetadata) -> bool:
+    if observation_mask_leaves(Layout(space, "observation")):
+        return True
+    if metadata.exclusive:  # it may be real, so it is not reset just to see its info
+        return False
+    result = env.reset()
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise EnvironmentFailedError("reset must return (observation, info), as in Gymnasium")
+    return result[1].get(MASK_KEY) is not None
