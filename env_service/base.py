@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -10,11 +10,9 @@ from pydantic import Field
 from stepwire.core.arrays import Array, Batch, Integers
 from stepwire.core.description import Description
 from stepwire.core.masks import RESET_MASK, reset_mask
+from stepwire.core.model import Model
 from stepwire.core.outcome import Info, Outcome
 from stepwire.errors import NotReadyError
-
-if TYPE_CHECKING:
-    from stepwire.core.model import Model
 
 TimeLimit = Annotated[int, Field(ge=1, le=1_000_000_000)]
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -102,6 +100,6 @@ class EnvFactory(ABC):
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> BatchedEnv:
         """Make that many copies. They may leave info out unless `with_info` is set."""
 
-    def model(self) -> "Model":
+    def model(self) -> Model:
         """The exact transition table, where the description says that there is one."""
         raise NotReadyError("this environment offers no model, so it cannot be solved exactly")

@@ -20,6 +20,7 @@ from stepwire.errors import EnvironmentFailedError, NotReadyError, StepwireError
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import read_batch
 from stepwire.wire.descriptions import encode_description
+from stepwire.wire.models import encode_model
 from stepwire.wire.spaces import encode_space
 from stepwire.wire.values import decode_map, encode_value
 
@@ -71,8 +72,6 @@ class Service:
         return pb.DescribeEnvironmentResponse(description=description)
 
     def model(self, request: pb.GetModelRequest) -> Iterator[pb.GetModelResponse]:
-        from stepwire.wire.models import encode_model  # SciPy is slow to import
-
         return encode_model(self._factory(request.environment).model())
 
     def operate(self, request: pb.OperateRequest) -> pb.OperateResponse:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from google.protobuf.message import Message
 
@@ -12,6 +12,7 @@ from stepwire.client.session import TIMEOUT_SECONDS, Session, contract_error
 from stepwire.client.transport import Transport
 from stepwire.core.description import Description
 from stepwire.core.files import read_with_companions
+from stepwire.core.model import Model
 from stepwire.core.spaces import Layout
 from stepwire.errors import InvalidInputError
 from stepwire.net.channels import Channel
@@ -19,11 +20,9 @@ from stepwire.net.security import Security
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import write_batch
 from stepwire.wire.descriptions import decode_description
+from stepwire.wire.models import decode_model
 from stepwire.wire.spaces import decode_space
 from stepwire.wire.values import encode_map
-
-if TYPE_CHECKING:
-    from stepwire.core.model import Model
 
 RECONNECT_SECONDS = 8.0
 
@@ -67,9 +66,7 @@ class Service(AbstractContextManager["Service"]):
         with _checking_contract():
             return decode_description(message)
 
-    def model(self, name: str, options: Options) -> "Model":
-        from stepwire.wire.models import decode_model  # SciPy is slow to import
-
+    def model(self, name: str, options: Options) -> Model:
         description = self.describe(name, options)
         request = pb.GetModelRequest(environment=_choice(name, options))
         with _checking_contract():

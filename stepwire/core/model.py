@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csgraph, csr_array
 
 from stepwire.core.arrays import Flags, Floats, Integers
 
@@ -54,10 +53,10 @@ def spread(sources: Flags, tails: Integers, heads: Integers) -> Integers:
     Gives the node from which each was first reached: `len(sources)` for a source, and a negative
     number for one that was not reached.
     """
+    from scipy.sparse import csgraph, csr_array  # slow to import
+
     root, seeds = len(sources), np.flatnonzero(sources)
-    edges = (
-        np.concatenate([tails, np.full(len(seeds), root)], dtype=np.int32),
-        np.concatenate([heads, seeds], dtype=np.int32),
-    )
-    graph = csr_array((np.ones(len(edges[0]), bool), edges), shape=(root + 1, root + 1))
+    tails = np.concatenate([tails, np.full(len(seeds), root)], dtype=np.int32)
+    heads = np.concatenate([heads, seeds], dtype=np.int32)
+    graph = csr_array((np.ones(len(tails), bool), (tails, heads)), shape=(root + 1, root + 1))
     return csgraph.breadth_first_order(graph, root)[1][:root]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, get_origin, get_type_hints
+from typing import Any, Literal, get_origin, get_type_hints
 
 import gymnasium
 from gymnasium.vector import VectorEnv
@@ -21,14 +21,12 @@ from env_service.adapters.gymnasium.single import Env, SingleEnvBatch
 from env_service.adapters.gymnasium.toy_text import read_table
 from env_service.adapters.gymnasium.vector import VectorEnvBatch
 from env_service.base import BatchedEnv, EnvFactory, TimeLimit
+from stepwire.core.model import Model
 from stepwire.core.process import log
 from stepwire.core.validation import Fields
 from stepwire.errors import EnvironmentFailedError, InvalidInputError
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.values import encode_map
-
-if TYPE_CHECKING:
-    from stepwire.core.model import Model
 
 EnvCreator = Callable[..., Env | VectorEnv[Any, Any, Any]]
 
@@ -132,7 +130,7 @@ class GymnasiumFactory(EnvFactory):
                 times.append(time.thread_time() - start)
         return target if min(times, default=0) > _MIN_WORKER_SECONDS else ""
 
-    def model(self) -> "Model":
+    def model(self) -> Model:
         if not self.description.has_model:
             return super().model()
         if self._model:

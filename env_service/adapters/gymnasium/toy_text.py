@@ -1,13 +1,12 @@
 """The transition table that Gymnasium's toy-text environments keep as `P`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces, wrappers
 
-if TYPE_CHECKING:
-    from stepwire.core.model import Model
+from stepwire.core.model import Model
 
 _HARMLESS = wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker
 
@@ -27,9 +26,7 @@ def has_table(env: gymnasium.Env[Any, Any]) -> bool:
     )
 
 
-def read_table(env: Any) -> "Model":
-    from stepwire.core.model import Model  # SciPy is slow to import
-
+def read_table(env: Any) -> Model:
     env, actions = env.unwrapped, int(env.action_space.n)
     rows = [
         (state * actions + action, *transition)
