@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -16,6 +17,8 @@ from stepwire.errors import NotReadyError
 
 TimeLimit = Annotated[int, Field(ge=1, le=1_000_000_000)]
 Probability = Annotated[float, Field(ge=0, le=1)]
+
+describe_built_in = partial(Description, render_modes=["rgb_array"], independent_copies=True)
 
 
 class BatchedEnv(ABC):

@@ -30,17 +30,13 @@ _SHUTDOWN_SECONDS = 3.0  # for every device's stop() to succeed
 class Service:
     """Answers requests, or raises `StepwireError`. Operators' stops are saved by `addresses`."""
 
-    def __init__(
-        self,
-        custom: Mapping[str, EnvCreator],
-        max_sessions: int = MAX_SESSIONS,
-        addresses: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, custom: Mapping[str, EnvCreator], max_sessions: int = MAX_SESSIONS) -> None:
         self.sessions = Sessions(max_sessions)
         self.registry = Registry(custom, self._check_free)
         self.steps, self.failures = Counter[str](), Counter[str]()
         self.guards: dict[str, Guard] = {}
-        self.addresses, self._clock = addresses, Clock()
+        self.addresses: Sequence[str] = ()
+        self._clock = Clock()
         self._shutdown_deadline: float | None = None
 
     def call(self, kind: str, request: Any) -> Iterator[Any]:
@@ -52,19 +48,15 @@ class Service:
         response = pb.ListEnvironmentsResponse()
         for name in [request.name] if request.name else self.registry.names():
             fields = self.registry.entry(name).options.model_fields if request.name else {}
-            options = [
-                pb.Option(
+            summary, built_in = self.registry.summary(name), name not in self.registry.custom
+            listing = response.environments.add(name=name, summary=summary, built_in=built_in)
+            for key, field in fields.items():
+                listing.options.add(
                     name=key,
                     help=" ".join((field.description or "").split()),
                     default_value=encode_value(field.default),
                     is_file=File in get_args(field.annotation),
                 )
-                for key, field in fields.items()
-            ]
-            summary, built_in = self.registry.summary(name), name not in self.registry.custom
-            response.environments.add(
-                name=name, summary=summary, built_in=built_in, options=options
-            )
         return response
 
     def describe(self, request: pb.DescribeEnvironmentRequest) -> pb.DescribeEnvironmentResponse:

@@ -5,9 +5,8 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from importlib.util import find_spec
-from typing import Self
 
 from env_service.adapters.gymnasium.factories import EnvCreator
 from env_service.runtime.service import Service
@@ -25,7 +24,7 @@ from stepwire.v1.environment_pb2_grpc import add_EnvironmentServiceServicer_to_s
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 
 
-class Server:
+class Server(AbstractContextManager["Server"]):
     """A service that runs in background threads until it is stopped. See `serve`.
 
     A `private` one has a single client, which started it, and so no operator and no dm_env_rpc.
@@ -47,9 +46,8 @@ class Server:
         self.address = listener.address
         if not private:
             self.service.addresses = [self.address, *filter(None, [dial])]
-        add_EnvironmentServiceServicer_to_server(
-            Servicer(self.service, listener.streams), listener.grpc
-        )
+        servicer = Servicer(self.service, listener.streams)
+        add_EnvironmentServiceServicer_to_server(servicer, listener.grpc)
         names = [pb.DESCRIPTOR.services_by_name["EnvironmentService"].full_name]
         if not private and find_spec("dm_env_rpc"):
             from env_service.transport.dm_env_rpc.servicer import add_to
@@ -65,9 +63,6 @@ class Server:
     def is_stuck(self) -> bool:
         """After `stop`: whether some call into an environment has still not returned."""
         return not self._listener.join(1.0)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.stop()
@@ -97,7 +92,8 @@ def serve(
             service = stack.enter_context(server).service
             log.info("listening on %s", server.address)
         else:
-            service = Service(environments or {}, max_sessions, [dial])
+            service = Service(environments or {}, max_sessions)
+            service.addresses = [dial]
             stack.callback(service.close)
         if metrics:
             from env_service.transport.metrics import serve_metrics  # slow to import
@@ -111,12 +107,9 @@ def serve(
             run = dialer.run
         stack.callback(service.stop_devices)  # before anything else is shut down
         run()
-    guards = service.guards.values() if service else ()
-    failure = "; ".join(
-        f"{guard.name} may be moving: {guard.failure or 'stop() has not returned'}"
-        for guard in guards
-        if guard.moving
-    )
+    moving = [guard for guard in service.guards.values() if guard.moving] if service else []
+    hung = "stop() has not returned"
+    failure = "; ".join(f"{guard.name} may be moving: {guard.failure or hung}" for guard in moving)
     if server and server.is_stuck():  # Python would wait for that thread for ever
         log.error(failure or "exiting, though a call into an environment has not returned")
         logging.shutdown()

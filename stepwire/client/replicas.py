@@ -3,7 +3,7 @@
 import socket
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,23 +45,24 @@ class Endpoint:
         return {name: value for name in names if (value := getattr(self, name))}
 
 
-class Replicas(AbstractContextManager["Replicas"]):
-    """The services behind an endpoint, each under a unique name."""
+class Replicas(ExitStack[None]):
+    """The services behind an endpoint, each under a unique name. Closing it closes them."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint, self._resources = endpoint, ExitStack()
+        super().__init__()
+        self.endpoint = endpoint
         self._known: dict[str, Service] = {}
         self._dial_in = None
         if endpoint.await_device:
             self._dial_in = DialInServer(endpoint.await_device, endpoint.security)
-            self._resources.callback(self._dial_in.close)
+            self.callback(self._dial_in.close)
             log.info("waiting for a device on %s", self._dial_in.address)
 
     def present(self) -> dict[str, Service]:
         """The replicas that exist now. It resolves names again, which gRPC would not."""
         found = self._find()
         for name in found.keys() - self._known.keys():
-            self._known[name] = self._resources.enter_context(self._connect(name, *found[name]))
+            self._known[name] = self.enter_context(self._connect(name, *found[name]))
         return {name: self._known[name] for name in found}
 
     def first(self) -> Service:
@@ -76,12 +77,6 @@ class Replicas(AbstractContextManager["Replicas"]):
             else:
                 return service
         return services[-1]
-
-    def close(self) -> None:
-        self._resources.close()
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _find(self) -> dict[str, tuple[str, ...]]:
         """Each replica's name, with its address and its IP address if it listens."""

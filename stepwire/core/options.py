@@ -8,7 +8,6 @@ from stepwire.errors import InvalidInputError
 
 
 def parse_options(assignments: Sequence[str]) -> dict[str, Any]:
-    """Read KEY=VALUE pairs."""
     options = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")

@@ -6,7 +6,6 @@ import os
 import re
 import secrets
 import tempfile
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -40,9 +39,9 @@ class Security:
     """Hosts, separated by commas, whose traffic never leaves a private network."""
 
     @classmethod
-    def from_environment(cls, variables: Mapping[str, str] = os.environ) -> Self:
+    def from_environment(cls) -> Self:
         names = [each.name for each in fields(cls)]
-        return cls(**{name: variables.get(f"STEPWIRE_{name.upper()}", "") for name in names})
+        return cls(**{name: os.environ.get(f"STEPWIRE_{name.upper()}", "") for name in names})
 
     @classmethod
     def one_off(cls) -> Self:

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium import spaces
 
-from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory
+from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory, describe_built_in
 from env_service.envs.rendering.canvas import Canvas
 from stepwire.core import plugins
 from stepwire.core.arrays import Array, Batch, Flags, Floats, Integers
-from stepwire.core.description import Description
 from stepwire.core.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
 
 plugins.need("mujoco", "mujoco")
@@ -32,7 +31,7 @@ class ArmTask(EnvFactory):
     def __init__(self, model: str, observed: int, choices: Sequence[int]) -> None:
         """From MuJoCo's XML, the numbers in an observation, and each control's choices."""
         self.physics = mujoco.MjModel.from_xml_string(model)
-        self.description = Description(
+        self.description = describe_built_in(
             spaces.Box(-np.inf, np.inf, (observed,), np.float32),
             spaces.MultiDiscrete(list(choices)),
             discount=0.98,
@@ -40,8 +39,6 @@ class ArmTask(EnvFactory):
             max_copies=16384,
             step_seconds=3e-5,
             reward_levels=(0.0, 1.0),
-            render_modes=["rgb_array"],
-            independent_copies=True,
         )
 
     @abstractmethod

@@ -47,8 +47,6 @@ _MODEL = """
 
 
 class ThrowOptions(Fields):
-    """The options of `throw`."""
-
     target: Annotated[float, Field(ge=0.5, le=4)] = 2.0
     """The spot's distance from the arm's stand, in metres."""
     tolerance: Annotated[float, Field(gt=0, le=1)] = 0.25

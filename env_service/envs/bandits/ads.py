@@ -7,10 +7,9 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
-from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory
+from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory, describe_built_in
 from env_service.envs.rendering.canvas import bar_chart
 from stepwire.core.arrays import Array, Batch, Flags, Floats, Integers
-from stepwire.core.description import Description
 from stepwire.core.outcome import TERMINATED, Endings, Info, LateRewards, Outcome, patched
 from stepwire.core.validation import Fields
 from stepwire.numerics.compiled import kernel
@@ -20,8 +19,6 @@ _BIAS = 3.0  # P(click) = sigmoid(tastes[advert] @ user - _BIAS)
 
 
 class AdsOptions(Fields):
-    """The options of `ads`."""
-
     adverts: Annotated[int, Field(ge=2, le=10_000)] = 20
     """How many adverts there are to choose from."""
     features: Annotated[int, Field(ge=1, le=1_000)] = 16
@@ -49,7 +46,7 @@ class Ads(EnvFactory):
         self._tastes, self._later_tastes = random.normal(scale=scale, size=(2, *shape))
         self._phases = random.permutation(options.adverts) * 2 / options.adverts
         window = options.window or math.ceil(5 * options.delay)
-        self.description = Description(
+        self.description = describe_built_in(
             spaces.Box(-np.inf, np.inf, (options.features,), np.float32),
             spaces.Discrete(options.adverts),
             discount=0.0,
@@ -60,7 +57,6 @@ class Ads(EnvFactory):
             reward_window=window if options.delay else 0,
             drift_steps=options.drift,
             render_modes=["rgb_array", "ansi"],
-            independent_copies=True,
         )
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> BatchedEnv:

@@ -7,12 +7,11 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
-from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory
+from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory, describe_built_in
 from env_service.envs.navigation.floor import cast_ray
 from env_service.envs.navigation.tracks import Track, road_centres
 from env_service.envs.rendering.trails import Trails
 from stepwire.core.arrays import Array, Batch, Floats, Integers
-from stepwire.core.description import Description
 from stepwire.core.files import File
 from stepwire.core.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
 from stepwire.core.validation import Fields
@@ -27,8 +26,6 @@ _X, _Y, _HEADING, _WAYPOINT, _DRIVEN, _ELAPSED = range(6)
 
 
 class DrivingOptions(Fields):
-    """The options of `driving`."""
-
     track: File | None = None
     """A centre line as CSV: x, y, and the widths right and left, in metres. Default: our own."""
     sensors: Literal["distances", "pose"] = "distances"
@@ -65,15 +62,13 @@ class Driving(EnvFactory):
             observed = spaces.Box(np.array([*low, 0], "f"), np.array([*high, math.tau], "f"))
         else:
             observed = spaces.Box(0, np.float32(self.reach * side * 1.0001), _BEAMS.shape)
-        self.description = Description(
+        self.description = describe_built_in(
             observed,
             spaces.Discrete(3),
             discount=0.95,
             time_limit=len(waypoints) // 2,  # twice the steps that the centre line takes
             step_seconds=1e-6,
             action_names=("left", "straight", "right"),
-            render_modes=["rgb_array"],
-            independent_copies=True,
         )
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> BatchedEnv:

@@ -5,11 +5,10 @@ import math
 import numpy as np
 from gymnasium import spaces
 
-from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory, TimeLimit
+from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory, TimeLimit, describe_built_in
 from env_service.envs.rendering.canvas import DARK, GREEN, RED, WHITE, Canvas
 from env_service.envs.rendering.trails import Trails
 from stepwire.core.arrays import Array, Batch, Integers
-from stepwire.core.description import Description
 from stepwire.core.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
 from stepwire.core.validation import Fields
 from stepwire.numerics.compiled import inlined, kernel, where
@@ -24,8 +23,6 @@ _CELLS = np.array([[_FREE] * 4, [_FREE, _WALL, _FREE, _LOSS], [_FREE] * 3 + [_WI
 
 
 class PlaneOptions(Fields):
-    """The options of `plane`."""
-
     time_limit: TimeLimit = 200
     """Steps after which an episode is cut short."""
     random_starts: bool = False
@@ -40,7 +37,7 @@ class Plane(EnvFactory):
 
     def __init__(self, options: PlaneOptions) -> None:
         self._options = options
-        self.description = Description(
+        self.description = describe_built_in(
             spaces.Box(np.zeros(3, np.float32), np.array([4, 3, 360], np.float32)),
             spaces.Discrete(len(_BEARINGS)),
             discount=1.0,
@@ -48,8 +45,6 @@ class Plane(EnvFactory):
             step_seconds=1e-7,
             reward_levels=_REWARDS,
             action_names=("up", "down", "left", "right"),
-            render_modes=["rgb_array"],
-            independent_copies=True,
         )
 
     def open(self, copies: int, with_info: bool, render_mode: str = "") -> BatchedEnv:

@@ -7,14 +7,13 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
-from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory, Probability, TimeLimit
+from env_service.base import AutoresetBatch, EnvFactory, Probability, TimeLimit, describe_built_in
 from env_service.envs.navigation.floor import Floor, cast_ray
 from env_service.envs.navigation.floor_plans import FloorPlan, read_plan
 from env_service.envs.navigation.room import furnished_room
 from env_service.envs.navigation.sonar import SECTORS, Sonar
 from env_service.envs.rendering.trails import Trails
 from stepwire.core.arrays import Array, Batch, Floats, Integers
-from stepwire.core.description import Description
 from stepwire.core.files import File
 from stepwire.core.outcome import TRUNCATED, Endings, Info, Outcome, patched
 from stepwire.core.validation import Fields
@@ -32,8 +31,6 @@ _REWARDS = {  # for each action, and then for a hit
 
 
 class RobotOptions(Fields):
-    """The options of `robot`."""
-
     reward: Literal["avoid", "travel"] = "avoid"
     """avoid: 1 for a move that hits nothing. travel: forward 1, a turn 0.2, back -1, a hit -5."""
     map: File | None = None
@@ -75,7 +72,7 @@ class Robot(EnvFactory):
         self.starts = self.floor.open_cells(self.radius, self.stride)
         self.sonar = Sonar(self.floor, self.radius + reach)
         distances = spaces.Box(0, options.reach, (SECTORS,))
-        self.description = Description(
+        self.description = describe_built_in(
             distances if options.ranges else spaces.MultiBinary(SECTORS),
             spaces.Discrete(len(_ACTIONS)),
             discount=0.9,
@@ -83,11 +80,9 @@ class Robot(EnvFactory):
             step_seconds=1e-6 if options.ranges else 1e-7,
             reward_levels=_REWARDS[options.reward],
             action_names=_ACTIONS,
-            render_modes=["rgb_array"],
-            independent_copies=True,
         )
 
-    def open(self, copies: int, with_info: bool, render_mode: str = "") -> BatchedEnv:
+    def open(self, copies: int, with_info: bool, render_mode: str = "") -> "RobotBatch":
         return RobotBatch(self, copies, with_info and self.options.telemetry, render_mode)
 
     def in_map_frame(self, poses: Floats) -> Floats:

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory
+from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory, describe_built_in
 from env_service.envs.tabular.alias import alias_table, draw
 from stepwire.core import limits
 from stepwire.core.arrays import Array, Batch, Flags, Integers, index_type
-from stepwire.core.description import Description
 from stepwire.core.model import Model
 from stepwire.core.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
 from stepwire.errors import LimitError
@@ -61,14 +60,13 @@ class TabularFactory(EnvFactory):
         starts = np.flatnonzero(chances).astype(np.uint32)
         bounds = np.array([0, len(starts)])
         self.start_table = alias_table(bounds, chances[starts], starts, len(starts)).ravel()
-        self.description = Description(
+        self.description = describe_built_in(
             spaces.Discrete(model.states),
             spaces.Discrete(model.actions),
             step_seconds=1e-8,
             has_masks=self.masks is not None,
             has_model=True,
             render_modes=["rgb_array", "ansi"],
-            independent_copies=True,
             **described,
         )
         if len(self.levels) <= 256:

@@ -35,8 +35,6 @@ Position = Annotated[tuple[int, int], BeforeValidator(_parse_position)]
 
 
 class GridOptions(Fields):
-    """The options of `gridworld`."""
-
     layout: Literal["water", "4x3", "cliff", "windy", "maze", "frozenlake8x8"] = "water"
     """water, 4x3, cliff, windy, maze or frozenlake8x8."""
     map: File | None = None

@@ -42,8 +42,6 @@ def queue() -> Iterator[Transition]:
 
 
 class MdpOptions(Fields):
-    """The options of `mdp`."""
-
     name: Literal["marshmallow", "queue"] = "marshmallow"
     """A built-in process: marshmallow or queue."""
     table: File | None = None
