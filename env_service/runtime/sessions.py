@@ -52,9 +52,8 @@ class Sessions:
         for session in list(self._sessions.values()):
             if session.name == name and session.description.exclusive:
                 lease = f", whose lease of {session.lease_seconds:g} s is running out"
-                raise LimitError(
-                    f"{name} is in use by another session{'' if session.streams else lease}"
-                )
+                detail = "" if session.streams else lease
+                raise LimitError(f"{name} is in use by another session{detail}")
 
     def close(self) -> None:
         """Close every session in parallel, and give up on any whose environment is stuck."""

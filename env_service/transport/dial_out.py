@@ -55,9 +55,8 @@ class Dialer:
                 answers.put(None)
                 self._stopped.wait(_REDIAL_SECONDS)
             else:
-                threading.Thread(
-                    target=self._answer, args=(first, call, answers), daemon=True
-                ).start()
+                exchange = first, call, answers
+                threading.Thread(target=self._answer, args=exchange, daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()

@@ -21,9 +21,8 @@ def serve_metrics(service: Service, address: str, security: Security | None) -> 
 
 def _collect(service: Service) -> Iterator[Metric]:
     yield GaugeMetricFamily("stepwire_sessions", "Sessions that are open.", len(service.sessions))
-    failed = GaugeMetricFamily(
-        "stepwire_stop_failed", "1 while a device's stop() is failing.", labels=["environment"]
-    )
+    text = "1 while a device's stop() is failing."
+    failed = GaugeMetricFamily("stepwire_stop_failed", text, labels=["environment"])
     for environment, guard in service.guards.copy().items():
         failed.add_metric([environment], bool(guard.failure))
     yield failed

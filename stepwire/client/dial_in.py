@@ -16,10 +16,7 @@ from stepwire.errors import DeadlineError, EnvironmentFailedError, UnreachableEr
 from stepwire.net.listener import Listener
 from stepwire.net.security import Security
 from stepwire.v1 import environment_pb2 as pb
-from stepwire.v1.environment_pb2_grpc import (
-    DialInServiceServicer,
-    add_DialInServiceServicer_to_server,
-)
+from stepwire.v1 import environment_pb2_grpc as pb_grpc
 from stepwire.wire.status import CODES, as_error, as_status
 
 _MAX_STREAMS = 256
@@ -60,14 +57,14 @@ class DeviceStream:
         self.responses.put(None)
 
 
-class DialInServer(DialInServiceServicer):
+class DialInServer(pb_grpc.DialInServiceServicer):
     """Serves DialInService, and holds each device's idle stream until a call takes it."""
 
     def __init__(self, listen: str, security: Security | None = None) -> None:
         self._waiting: dict[str, DeviceStream] = {}
         self._changed = threading.Condition()
         self._listener = Listener(listen, _MAX_STREAMS, security)
-        add_DialInServiceServicer_to_server(self, self._listener.grpc)
+        pb_grpc.add_DialInServiceServicer_to_server(self, self._listener.grpc)
         self._listener.start(pb.DESCRIPTOR.services_by_name["DialInService"].full_name)
         self.address = self._listener.address
 

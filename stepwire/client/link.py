@@ -52,9 +52,8 @@ class ReconnectingLink:
                     self._stream.close()
                     self._stream = None
                     if (now := time.monotonic()) >= deadline:
-                        raise DeadlineError(
-                            f"{self._address} did not answer within {timeout:g} s"
-                        ) from None
+                        cause = f"{self._address} did not answer within {timeout:g} s"
+                        raise DeadlineError(cause) from None
                     if now >= give_up or not self._reconnect_timeout:
                         raise
                 if give_up < math.inf:

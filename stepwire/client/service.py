@@ -29,7 +29,7 @@ RECONNECT_SECONDS = 8.0
 Options = Mapping[str, Any]
 
 
-class Service(AbstractContextManager["Service"]):
+class Service(AbstractContextManager["Service", None]):
     """A connection to an environment service. Close it, or use it in a `with` block."""
 
     def __init__(self, transport: Transport) -> None:
@@ -47,9 +47,9 @@ class Service(AbstractContextManager["Service"]):
         """Reach the service at HOST:PORT. Without one, start a private service."""
         if in_process:
             return cls(resolve_name("env_service.transport.in_process:InProcessTransport")())
-        return cls(
-            RemoteTransport(Channel(at, security), reconnect_timeout) if at else PrivateTransport()
-        )
+        if at:
+            return cls(RemoteTransport(Channel(at, security), reconnect_timeout))
+        return cls(PrivateTransport())
 
     def listings(self, name: str = "") -> Sequence[pb.Listing]:
         """Every environment on offer or, given a name, that one with its options."""

@@ -42,10 +42,8 @@ class MaskLayout:
         scores = np.split(masks + random.random(masks.shape), self.starts[1:], axis=1)
         values = np.column_stack([each.argmax(axis=1) for each in scores])
         parts = np.split(values, np.cumsum([leaf.size for leaf in self._leaves])[:-1], axis=1)
-        return [
-            part.reshape(-1, *leaf.shape).astype(leaf.dtype)
-            for leaf, part in zip(self._leaves, parts, strict=True)
-        ]
+        leaves = zip(self._leaves, parts, strict=True)
+        return [part.reshape(-1, *leaf.shape).astype(leaf.dtype) for leaf, part in leaves]
 
 
 def observation_mask_leaves(observations: Layout) -> list[int]:

@@ -68,6 +68,11 @@ class Outcome:
     late_rewards: LateRewards | None = None
 
 
+def ending_reasons(terminated: Any, truncated: Any) -> Any:
+    """Gymnasium's two flags, or two arrays of them, as reasons: 0 where an episode goes on."""
+    return TERMINATED * terminated | TRUNCATED * truncated
+
+
 def patched(array: Array, copies: Integers, rows: Array) -> Array:
     """A copy of `array` in which `copies` have these rows."""
     result = array.copy()

@@ -40,9 +40,8 @@ class _Escaping:
 
 def escape_output() -> None:
     """From now on, make whatever this process prints or logs printable."""
-    sys.stdout, sys.stderr = (
-        stream and _Escaping(unescaped(stream)) for stream in (sys.stdout, sys.stderr)
-    )
+    sys.stdout = sys.stdout and _Escaping(unescaped(sys.stdout))
+    sys.stderr = sys.stderr and _Escaping(unescaped(sys.stderr))
 
 
 def unescaped(stream: TextIO) -> TextIO:

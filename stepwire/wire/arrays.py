@@ -74,10 +74,8 @@ def read_batch(
     batch = []
     for message, leaf in zip(messages, layout.leaves, strict=True):
         if message.type != CODES[leaf.dtype]:
-            raise InvalidInputError(
-                f"{leaf.name} is {type_name(message.type)}, "
-                f"but {leaf.space} travels as {leaf.dtype}"
-            )
+            got, due = type_name(message.type), f"{leaf.space} travels as {leaf.dtype}"
+            raise InvalidInputError(f"{leaf.name} is {got}, but {due}")
         array = from_bytes(message.data, leaf.dtype, (rows, *leaf.shape), leaf.name)
         leaf.check(array, bounded=bounded)
         batch.append(array)

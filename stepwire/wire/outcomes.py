@@ -8,16 +8,11 @@ from stepwire.core.outcome import INTERRUPTED, TERMINATED, Endings, LateRewards,
 from stepwire.errors import InvalidInputError
 from stepwire.numerics.lookup import Lookup
 from stepwire.v1 import environment_pb2 as pb
-from stepwire.wire.arrays import (
-    CODES,
-    DTYPES,
-    from_bytes,
-    read_batch,
-    to_bytes,
-    type_name,
-    write_batch,
-)
+from stepwire.wire.arrays import CODES, from_bytes, read_batch, to_bytes, type_name, write_batch
 from stepwire.wire.values import decode_map, encode_map
+
+_LEVEL_TYPES = {pb.DATA_TYPE_UINT8: "u1"}
+_AMOUNT_TYPES = {pb.DATA_TYPE_FLOAT32: "<f4", pb.DATA_TYPE_FLOAT64: "<f8"}
 
 
 def write_outcome(message: pb.Outcome, outcome: Outcome) -> None:
@@ -78,11 +73,11 @@ class OutcomeReader:
 
     def _rewards(self, message: pb.Array) -> Array:
         levels = len(self._description.reward_levels)
-        allowed = (pb.DATA_TYPE_UINT8,) if levels else (pb.DATA_TYPE_FLOAT32, pb.DATA_TYPE_FLOAT64)
+        allowed = _LEVEL_TYPES if levels else _AMOUNT_TYPES
         if message.type not in allowed:
             wanted = " or ".join(map(type_name, allowed))
             raise InvalidInputError(f"rewards are {type_name(message.type)}, not {wanted}")
-        rewards = from_bytes(message.data, DTYPES[message.type], (self._copies,), "rewards")
+        rewards = from_bytes(message.data, allowed[message.type], (self._copies,), "rewards")
         if levels and highest(rewards) >= levels:
             raise InvalidInputError(f"a reward is level {rewards.max()} of only {levels}")
         if not levels and not lowest(np.isfinite(rewards)):

@@ -104,9 +104,8 @@ class Connection:
         message, kind = message_utils.pack_environment_request(request)
         if not self.failure and (response := self._exchange(message, kind)) is not None:
             return message_utils.unpack_environment_response(response, kind)
-        raise EnvironmentFailedError(
-            f"the dm_env_rpc server at {self.endpoint.address} {self.failure}"
-        )
+        address = self.endpoint.address
+        raise EnvironmentFailedError(f"the dm_env_rpc server at {address} {self.failure}")
 
     def close(self) -> None:
         self._closed.set()

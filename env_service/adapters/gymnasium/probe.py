@@ -2,13 +2,13 @@
 
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 
 import numpy as np
 
-from env_service.adapters.gymnasium.single import Env, SingleEnvBatch
+from env_service.adapters.gymnasium.single import Env, MakeEnv, SingleEnvBatch
 from stepwire.core.arrays import Array
 from stepwire.core.description import Description
 from stepwire.core.outcome import Outcome
@@ -17,7 +17,7 @@ _MIN_STEPS, _MAX_STEPS, _ROLLOUT_SECONDS = 2, 16, 0.05
 _MIN_TRIALS, _MAX_TRIALS, _TRIALS_SECONDS = 4, 20, 1.0
 
 
-def shares_state(env: Env, make: Callable[[], Env], description: Description) -> bool:
+def shares_state(env: Env, make: MakeEnv, description: Description) -> bool:
     """Whether a second instance is `env` again, fails beside it, or changes what it does.
 
     This closes `env`. A fault that one instance has alone is left for a session to report.

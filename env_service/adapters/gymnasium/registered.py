@@ -27,14 +27,9 @@ def registered_creator(name: str) -> EnvCreator:
     def creator(**options: Any) -> gymnasium.Env[Any, Any]:
         return gymnasium.make(spec, disable_env_checker=True, **options)
 
-    parameters = [
-        inspect.Parameter(
-            key,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=spec.kwargs.get(key, parameter.default),
-            annotation=_SAFE_TEXT.get(key, parameter.annotation),
-        )
-        for key, parameter in inspect.signature(entry_point).parameters.items()
-    ]
+    parameters = []
+    for key, own in inspect.signature(entry_point).parameters.items():
+        default, hint = spec.kwargs.get(key, own.default), _SAFE_TEXT.get(key, own.annotation)
+        parameters.append(own.replace(kind=own.KEYWORD_ONLY, default=default, annotation=hint))
     vars(creator).update(__signature__=inspect.Signature(parameters), spec=spec)
     return creator

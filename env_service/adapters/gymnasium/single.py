@@ -15,10 +15,11 @@ from env_service.base import AutoresetBatch
 from stepwire.core import limits
 from stepwire.core.arrays import Array, Batch, Flags, Integers
 from stepwire.core.description import Description
-from stepwire.core.outcome import MASK_KEY, TERMINATED, TRUNCATED, Endings, Info, Outcome
+from stepwire.core.outcome import MASK_KEY, Endings, Info, Outcome, ending_reasons
 from stepwire.errors import InvalidInputError, LimitError
 
 Env = gymnasium.Env[Any, Any]
+MakeEnv = Callable[[], Env]
 
 
 class Snapshot(NamedTuple):
@@ -33,12 +34,7 @@ class SingleEnvBatch(AutoresetBatch):
     """Steps its instances in turn. Copy i is seeded with seed + i, as in `SyncVectorEnv`."""
 
     def __init__(
-        self,
-        make: Callable[[], Env],
-        description: Description,
-        with_info: bool,
-        render_mode: str,
-        count: int,
+        self, make: MakeEnv, description: Description, with_info: bool, render_mode: str, count: int
     ) -> None:
         super().__init__(count, render_mode)
         self._masks, self._masked = MaskReader(description), description.has_masks
@@ -73,7 +69,7 @@ class SingleEnvBatch(AutoresetBatch):
                 self.keep_final_frame([copy] if done else [])
             if done:
                 ended.append(copy)
-                reasons.append(TERMINATED * bool(terminated) | TRUNCATED * bool(truncated))
+                reasons.append(ending_reasons(bool(terminated), bool(truncated)))
                 finals.append(snapshot)
                 if self._autoreset:
                     snapshot = self._snapshot(copy, *env.reset())
@@ -84,9 +80,8 @@ class SingleEnvBatch(AutoresetBatch):
         if masks is not None and not self._autoreset:
             masks[ended] = True
         if ended:
-            outcome.endings = Endings(
-                np.array(ended), np.array(reasons), *self._stack(finals, ended)
-            )
+            observed = self._stack(finals, ended)
+            outcome.endings = Endings(np.array(ended), np.array(reasons), *observed)
         return outcome
 
     def render(self) -> Array | str:
@@ -124,7 +119,7 @@ def _method(env: Env, name: str) -> Callable[[], Any] | None:
     return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
 
 
-def _within_memory(make: Callable[[], Env], count: int) -> Iterator[Env]:
+def _within_memory(make: MakeEnv, count: int) -> Iterator[Env]:
     """Make the instances, measuring memory as it goes, since none declares what it needs."""
     process = psutil.Process()
     before = process.memory_info().rss

@@ -15,15 +15,12 @@ def has_table(env: gymnasium.Env[Any, Any]) -> bool:
     """Whether there is a table, and it tells the whole truth about this environment."""
     while isinstance(env, _HARMLESS):
         env = env.env
-    return (
-        hasattr(env, "P")
-        and hasattr(env, "initial_state_distrib")
-        and not getattr(env, "fickle_passenger", False)  # Taxi changes its goal outside `P`
-        and all(
-            isinstance(space, spaces.Discrete) and space.start == 0
-            for space in (env.observation_space, env.action_space)
-        )
-    )
+    if not (hasattr(env, "P") and hasattr(env, "initial_state_distrib")):
+        return False
+    if getattr(env, "fickle_passenger", False):  # Taxi changes its goal outside `P`
+        return False
+    both = env.observation_space, env.action_space
+    return all(isinstance(space, spaces.Discrete) and space.start == 0 for space in both)
 
 
 def read_table(env: Any) -> Model:
@@ -36,12 +33,6 @@ def read_table(env: Any) -> Model:
         if transition[0] > 0
     ]
     pairs, probabilities, successors, rewards, terminal = np.array(rows, float).T
-    return Model(
-        actions,
-        np.asarray(env.initial_state_distrib, float),
-        pairs.astype(np.uint32),
-        successors.astype(np.uint32),
-        probabilities,
-        rewards,
-        terminal.astype(bool),
-    )
+    starts = np.asarray(env.initial_state_distrib, float)
+    pairs, successors = pairs.astype(np.uint32), successors.astype(np.uint32)
+    return Model(actions, starts, pairs, successors, probabilities, rewards, terminal.astype(bool))

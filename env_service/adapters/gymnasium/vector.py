@@ -13,15 +13,7 @@ from env_service.base import AutoresetBatch
 from stepwire.core.arrays import Array, Batch, Integers
 from stepwire.core.description import Description
 from stepwire.core.masks import RESET_MASK
-from stepwire.core.outcome import (
-    INTERRUPTED,
-    MASK_KEY,
-    TERMINATED,
-    TRUNCATED,
-    Endings,
-    Info,
-    Outcome,
-)
+from stepwire.core.outcome import INTERRUPTED, MASK_KEY, Endings, Info, Outcome, ending_reasons
 from stepwire.errors import InvalidInputError
 
 AnyVectorEnv = VectorEnv[Any, Any, Any]
@@ -65,13 +57,12 @@ class VectorEnvBatch(AutoresetBatch):
         return after
 
     def step(self, actions: Batch) -> Outcome:
-        observations, rewards, terminated, truncated, info = self._env.step(
-            self._description.actions.unpack(actions)
-        )
+        unpacked = self._description.actions.unpack(actions)
+        observations, rewards, terminated, truncated, info = self._env.step(unpacked)
         outcome = self._last = self._outcome(observations, info)
         rewards = np.array(rewards, float).reshape(self.count)
         as_reward(rewards.sum())
-        reasons = np.array(terminated, bool) * TERMINATED | np.array(truncated, bool) * TRUNCATED
+        reasons = ending_reasons(np.array(terminated, bool), np.array(truncated, bool))
         reasons = reasons.reshape(self.count)
         if self._mode is AutoresetMode.NEXT_STEP:
             ended = reasons != 0
@@ -82,11 +73,9 @@ class VectorEnvBatch(AutoresetBatch):
         if reasons.any():
             endings = self._endings(outcome, reasons, info)
             if self._mode is AutoresetMode.DISABLED:
-                continuing = {
-                    copy: each for copy, each in outcome.infos.items() if not reasons[copy]
-                }
+                others = {copy: each for copy, each in outcome.infos.items() if not reasons[copy]}
                 outcome = self.restart(endings.copies, None, {})
-                outcome.infos |= continuing
+                outcome.infos |= others
             outcome.endings = endings
         if outcome.masks is not None:
             outcome.masks[self._restarting] = True
@@ -147,11 +136,10 @@ def mask_method(env: AnyVectorEnv) -> Callable[[], Sequence[Any]] | None:
     inner = env.unwrapped
     if own := getattr(env, MASK_METHOD, None) or getattr(inner, MASK_METHOD, None):
         return own
-    if isinstance(inner, SyncVectorEnv | AsyncVectorEnv) and all(
-        inner.call("has_wrapper_attr", MASK_METHOD)
-    ):
-        return partial(inner.call, MASK_METHOD)
-    return None
+    if not isinstance(inner, SyncVectorEnv | AsyncVectorEnv):
+        return None
+    each_has_one = all(inner.call("has_wrapper_attr", MASK_METHOD))
+    return partial(inner.call, MASK_METHOD) if each_has_one else None
 
 
 def _info_of(info: Info, copy: int) -> Info:

@@ -23,6 +23,8 @@ from stepwire.wire.arrays import write_batch
 from stepwire.wire.outcomes import OutcomeReader
 from stepwire.wire.values import encode_map
 
+OpenBatch = Callable[[int], BatchedEnv]
+
 NAME = "worker"
 """The name under which a worker serves its environment."""
 CORES = os.cpu_count() or 1
@@ -69,11 +71,7 @@ class MultiprocessBatch(AutoresetBatch):
     """A batch spread over the cores. Copy i gets the same seed wherever it runs."""
 
     def __init__(
-        self,
-        local: Callable[[int], BatchedEnv],
-        target: str,
-        request: pb.Open,
-        description: Description,
+        self, local: OpenBatch, target: str, request: pb.Open, description: Description
     ) -> None:
         super().__init__(request.copies)
         with ExitStack() as stack:
@@ -85,9 +83,8 @@ class MultiprocessBatch(AutoresetBatch):
             self._workers = []
             for first, last in pairwise(self._bounds[1:]):
                 request.copies = last - first
-                self._workers.append(
-                    stack.enter_context(closing(Worker(target, request, description)))
-                )
+                worker = Worker(target, request, description)
+                self._workers.append(stack.enter_context(closing(worker)))
             self._local = stack.enter_context(closing(local(self._bounds[1])))
             for worker in self._workers:
                 worker.receive()

@@ -59,9 +59,8 @@ def _perfect_opponent(game: Any) -> Opponent:
             if len(known) > _MAX_POSITIONS or state.move_number() > _MAX_DEPTH:
                 raise LimitError("this game is too large to play perfectly; use opponent=search")
             if state.is_chance_node():
-                known[key] = np.sum(
-                    [p * returns(state.child(m)) for m, p in state.chance_outcomes()], axis=0
-                )
+                weighted = [p * returns(state.child(move)) for move, p in state.chance_outcomes()]
+                known[key] = np.sum(weighted, axis=0)
             else:
                 after = (returns(state.child(move)) for move in state.legal_actions())
                 known[key] = max(after, key=lambda each: each[key[1]])

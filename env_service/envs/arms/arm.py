@@ -11,7 +11,7 @@ from env_service.base import AutoresetBatch, BatchedEnv, EnvFactory, describe_bu
 from env_service.envs.rendering.canvas import Canvas
 from stepwire.core import plugins
 from stepwire.core.arrays import Array, Batch, Flags, Floats, Integers
-from stepwire.core.outcome import TERMINATED, TRUNCATED, Endings, Info, Outcome
+from stepwire.core.outcome import Endings, Info, Outcome, ending_reasons
 
 plugins.need("mujoco", "mujoco")
 import mujoco  # noqa: E402
@@ -85,19 +85,11 @@ class ArmBatch(AutoresetBatch):
     def step(self, actions: Batch) -> Outcome:
         task = self._task
         self._controls = task.controls(actions[0], self._controls)
-        trajectories, _ = self._rollout.rollout(
-            task.physics,
-            self._workspaces,
-            self._states,
-            self._controls[:, None],
-            control_spec=_CONTROLS,
-            nstep=task.substeps,
-        )
-        self._states, self._elapsed = trajectories[:, -1].copy(), self._elapsed + 1
-        over, won = task.check_goal(
-            trajectories[:, :, self._positions], trajectories[:, :, self._velocities]
-        )
-        reasons = TERMINATED * over | TRUNCATED * (self._elapsed >= task.description.time_limit)
+        inputs = task.physics, self._workspaces, self._states, self._controls[:, None]
+        paths, _ = self._rollout.rollout(*inputs, control_spec=_CONTROLS, nstep=task.substeps)
+        self._states, self._elapsed = paths[:, -1].copy(), self._elapsed + 1
+        over, won = task.check_goal(paths[:, :, self._positions], paths[:, :, self._velocities])
+        reasons = ending_reasons(over, self._elapsed >= task.description.time_limit)
         self.keep_final_frame(ended := np.flatnonzero(reasons))
         outcome = Outcome([self._observe()], won.astype(np.uint8))
         if len(ended):

@@ -117,9 +117,8 @@ class AdsBatch(AutoresetBatch):
         if self.render_mode == "ansi":
             return "\n".join(f"{name}: {chance:.1%}" for name, chance in bars.items())
         shown = "" if self._shown is None else f"; advert {self._shown} was shown"
-        return bar_chart(
-            f"this user's chance of a click{shown}", bars, max(bars, key=bars.__getitem__)
-        )
+        best = max(bars, key=bars.__getitem__)
+        return bar_chart(f"this user's chance of a click{shown}", bars, best)
 
     def _next_users(self) -> Outcome:
         options = self._ads.options

@@ -21,6 +21,7 @@ MAX_PIXELS = 8192 * 8192
 _IMAGES = ".pgm", ".png", ".bmp", ".pbm", ".ppm"
 _TEXT_RESOLUTION, _IMAGE_RESOLUTION = 0.5, 0.05
 _UNSEEN_GREY = 205  # what ROS's map savers write for a cell that was never seen
+_ANY_CASE = BeforeValidator(lambda value: str(value).lower())
 
 
 class FloorPlan(NamedTuple):
@@ -48,9 +49,7 @@ class RosMap(Fields):
     negate: bool = False
     occupied_thresh: Probability = 0.65
     free_thresh: Probability = 0.196
-    mode: Annotated[
-        Literal["trinary", "scale", "raw"], BeforeValidator(lambda mode: str(mode).lower())
-    ] = "trinary"
+    mode: Annotated[Literal["trinary", "scale", "raw"], _ANY_CASE] = "trinary"
 
 
 def read_plan(file: File, image: File | None, resolution: float | None) -> FloorPlan:

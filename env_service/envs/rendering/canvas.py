@@ -53,13 +53,8 @@ class Canvas:
         ImageDraw.Draw(self._image).polygon(self._pixels(points), colour)
 
     def text(self, place: ArrayLike, text: str, anchor: str = "lm", size: float = 15) -> None:
-        ImageDraw.Draw(self._image).text(
-            self._pixels(place)[0],
-            text,
-            DARK,
-            anchor=anchor,
-            font_size=max(size * _OVERSAMPLING, 1),
-        )
+        at, font_size = self._pixels(place)[0], max(size * _OVERSAMPLING, 1)
+        ImageDraw.Draw(self._image).text(at, text, DARK, anchor=anchor, font_size=font_size)
 
     def pixels(self) -> Array:
         return np.asarray(self._image.reduce(_OVERSAMPLING))

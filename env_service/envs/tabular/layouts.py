@@ -25,10 +25,7 @@ LAYOUTS = {
         Rules(slip=0.1, stall=0.1, step_reward=0, goal_reward=10, discount=0.9),
     ),
     # Russell and Norvig, Artificial Intelligence: A Modern Approach, chapter 17.
-    "4x3": (
-        "...G .#.H S...",
-        Rules(slip=0.2, step_reward=-0.04, goal_reward=1, hole_reward=-1),
-    ),
+    "4x3": ("...G .#.H S...", Rules(slip=0.2, step_reward=-0.04, goal_reward=1, hole_reward=-1)),
     # Sutton and Barto, Reinforcement Learning: examples 6.6, 6.5 and 8.1.
     "cliff": ("............ " * 3 + "SCCCCCCCCCCG", Rules()),
     "windy": (

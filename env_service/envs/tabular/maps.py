@@ -12,6 +12,7 @@ START, GOAL, WALL, FREE, WATER, HOLE, CLIFF = "SG#.WHC"
 MAX_CELLS = 2048 * 2048
 
 _SYMBOLS = START + GOAL + WALL + FREE + WATER + HOLE
+_LEGEND = "S start, G goal, # wall, . free, W water, H hole"
 _NOT_A_SYMBOL = re.compile(f"[^{_SYMBOLS}]")
 _SEPARATORS = str.maketrans("", "", ' \t,;"\xa0')
 
@@ -38,11 +39,8 @@ def _read_text(file: File, lines: list[Line]) -> Array:
     first = next((at for at, (_, row) in enumerate(lines) if not _is_title(row, width)), 0)
     for number, row in lines[first:]:
         if invalid := _NOT_A_SYMBOL.search(row):
-            raise file.error(
-                f"{invalid[0]!r} in cell {invalid.start() + 1} is not a map symbol; use S start, "
-                "G goal, # wall, . free, W water, H hole",
-                number,
-            )
+            cause = f"{invalid[0]!r} in cell {invalid.start() + 1} is not a map symbol"
+            raise file.error(f"{cause}; use {_LEGEND}", number)
     return _rectangle(file, lines[first:])
 
 
@@ -67,8 +65,6 @@ def _rectangle(file: File, lines: list[Line]) -> Array:
     first, width = lines[0][0], len(lines[0][1])
     for number, row in lines:
         if len(row) != width:
-            raise file.error(
-                f"the map is ragged: this row has {len(row)} cells, but line {first} has {width}",
-                number,
-            )
+            cause = f"this row has {len(row)} cells, but line {first} has {width}"
+            raise file.error(f"the map is ragged: {cause}", number)
     return np.array([row for _, row in lines]).view("U1").reshape(len(lines), width)

@@ -14,16 +14,11 @@ from env_service.adapters.dm_env_rpc.specs import unpack
 from env_service.runtime.service import Service
 from env_service.transport.dm_env_rpc.world import JoinedWorld, World
 from env_service.transport.in_process import InProcessTransport
+from stepwire import StepwireError
 from stepwire.client.service import Service as Client
 from stepwire.core.files import File
 from stepwire.core.outcome import Info
-from stepwire.errors import (
-    InvalidInputError,
-    LimitError,
-    NotFoundError,
-    NotReadyError,
-    StepwireError,
-)
+from stepwire.errors import InvalidInputError, LimitError, NotFoundError, NotReadyError
 from stepwire.net.listener import Listener
 from stepwire.wire.status import as_status, code_of
 
@@ -33,9 +28,8 @@ _MAX_SETTING_BYTES = 1 << 20
 
 def add_to(listener: Listener, service: Service) -> str:
     """Serve dm_env_rpc on this listener. Returns the name of its gRPC service."""
-    dm_env_rpc_pb2_grpc.add_EnvironmentServicer_to_server(
-        Servicer(listener, service), listener.grpc
-    )
+    servicer = Servicer(listener, service)
+    dm_env_rpc_pb2_grpc.add_EnvironmentServicer_to_server(servicer, listener.grpc)
     return str(dm.DESCRIPTOR.services_by_name["Environment"].full_name)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from dm_env_rpc.v1 import dm_env_rpc_pb2 as dm
-from dm_env_rpc.v1 import tensor_utils
+from dm_env_rpc.v1.tensor_utils import pack_tensor
 
 from env_service.adapters.dm_env_rpc.specs import leaf_specs, leaf_type, tensor_spec, unpack
 from stepwire.client.service import Service as Client
@@ -58,13 +58,9 @@ class JoinedWorld:
         parts = zip(layout.leaves, layout.split(observation), strict=True)
         values = [part.astype(leaf_type(leaf)) for leaf, part in parts]
         values += [np.array(reward), np.array(1.0 - terminated), info.get(MASK_KEY, 0)]
-        return dm.StepResponse(
-            state="RUNNING" if self._running else "TERMINATED" if terminated else "INTERRUPTED",
-            observations={
-                uid: tensor_utils.pack_tensor(values[uid - 1])
-                for uid in request.requested_observations
-            },
-        )
+        state = "RUNNING" if self._running else "TERMINATED" if terminated else "INTERRUPTED"
+        tensors = {uid: pack_tensor(values[uid - 1]) for uid in request.requested_observations}
+        return dm.StepResponse(state=state, observations=tensors)
 
     def _action(self, tensors: Any) -> Any:
         """The action in these tensors. All are required, since no default is safe."""
@@ -75,10 +71,8 @@ class JoinedWorld:
             )
         batch = []
         for uid, leaf in enumerate(layout.leaves, start=1):
-            value = unpack(tensors[uid], leaf.size)
-            if (value.dtype, value.shape) != (leaf_type(leaf), leaf.shape):
-                raise InvalidInputError(
-                    f"{leaf.name} must be {leaf_type(leaf)} of shape {leaf.shape}"
-                )
+            value, dtype = unpack(tensors[uid], leaf.size), leaf_type(leaf)
+            if (value.dtype, value.shape) != (dtype, leaf.shape):
+                raise InvalidInputError(f"{leaf.name} must be {dtype} of shape {leaf.shape}")
             batch.append(leaf.pack(value, 1))
         return layout.unstack(batch)[0]
