@@ -50,7 +50,7 @@ class Server(AbstractContextManager["Server"]):
         add_EnvironmentServiceServicer_to_server(servicer, listener.grpc)
         names = [pb.DESCRIPTOR.services_by_name["EnvironmentService"].full_name]
         if not private and find_spec("dm_env_rpc"):
-            from env_service.transport.dm_env_rpc.servicer import add_to
+            from env_service.transport.dm_env_rpc import add_to
 
             names.append(add_to(listener, self.service))
         listener.start(*names)

@@ -10,8 +10,8 @@ from typing import Any
 import grpc
 from google.protobuf.message import Message
 
-from stepwire.client.link import ReconnectingLink
 from stepwire.client.remote import CALLS
+from stepwire.client.transport import ReconnectingLink
 from stepwire.errors import DeadlineError, EnvironmentFailedError, UnreachableError
 from stepwire.net.listener import Listener
 from stepwire.net.security import Security

@@ -5,16 +5,19 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
 
-from stepwire.client.link import ReconnectingLink
-from stepwire.client.stream import GrpcStream
-from stepwire.errors import UnreachableError
+from stepwire.client.transport import ReconnectingLink
+from stepwire.errors import EnvironmentFailedError, NotReadyError, UnreachableError
 from stepwire.net.channels import Channel
 from stepwire.net.security import Security
+from stepwire.v1 import environment_pb2 as pb
 from stepwire.v1.environment_pb2_grpc import EnvironmentServiceStub
+
+_METHOD = "/stepwire.v1.EnvironmentService/Session"
 
 CALLS = {
     "list": ("ListEnvironments", 10.0),
@@ -24,6 +27,34 @@ CALLS = {
     "model": ("GetModel", 300.0),
 }
 """Each call's method and deadline in seconds. Describing a large environment means building it."""
+
+
+class GrpcStream:
+    """A Session call. It carries bytes, since grpcio logs a traceback when its parser fails."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel, self._requests = channel, SimpleQueue[bytes | None]()
+        try:
+            method: Any = channel.grpc.stream_stream(_METHOD)
+            self._call = method(iter(self._requests.get, None), metadata=channel.metadata)
+        except ValueError:
+            raise NotReadyError(f"the connection to {channel.address} is closed") from None
+        self._call.add_done_callback(lambda _: self._requests.put(None))  # ends grpcio's sender
+
+    def put(self, request: pb.SessionRequest) -> None:
+        self._requests.put(request.SerializeToString())
+
+    def get(self) -> pb.SessionResponse:
+        with self._channel.calling():
+            if (data := next(self._call, None)) is None:
+                raise EnvironmentFailedError(f"{self._channel.address} ended the session")
+        try:
+            return pb.SessionResponse.FromString(data)
+        except DecodeError:
+            raise EnvironmentFailedError(f"{self._channel.address} sent garbage") from None
+
+    def close(self) -> None:
+        self._call.cancel()
 
 
 class RemoteTransport:
@@ -49,7 +80,7 @@ class RemoteTransport:
 
 
 class PrivateTransport(RemoteTransport):
-    """Starts a child service, which exits when its stdin closes and so never outlives us."""
+    """Starts the child, which exits when its stdin closes and so never outlives its parent."""
 
     def __init__(self) -> None:
         security = Security.one_off()

@@ -70,9 +70,8 @@ class Description:
         """Raise if a device's mask forbids its action."""
         if masks is not None and not self.masking.allows(masks, actions).all():
             action = self.actions.unstack(actions)[0]
-            raise InvalidInputError(
-                f"the device's mask forbids the action {action}, so it did not run"
-            )
+            cause = f"the device's mask forbids the action {action}"
+            raise InvalidInputError(f"{cause}, so it did not run")
 
     def halts(self, endings: Endings | None) -> bool:
         """Whether these endings leave a device waiting for a reset."""

@@ -11,8 +11,8 @@ from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import CODES, from_bytes, read_batch, to_bytes, type_name, write_batch
 from stepwire.wire.values import decode_map, encode_map
 
-_LEVEL_TYPES = {pb.DATA_TYPE_UINT8: "u1"}
-_AMOUNT_TYPES = {pb.DATA_TYPE_FLOAT32: "<f4", pb.DATA_TYPE_FLOAT64: "<f8"}
+_LEVEL_TYPES = {CODES[np.dtype("u1")]: np.dtype("u1")}
+_AMOUNT_TYPES = {CODES[dtype]: dtype for dtype in (np.dtype("<f4"), np.dtype("<f8"))}
 
 
 def write_outcome(message: pb.Outcome, outcome: Outcome) -> None:

@@ -141,9 +141,8 @@ class GymnasiumFactory(EnvFactory):
     def _make(self, **more: str) -> Any:
         env = self._creator(**self._keywords | more)
         if not isinstance(env, gymnasium.Env | VectorEnv):
-            raise EnvironmentFailedError(
-                f"the factory returned {type(env).__name__}, not a gymnasium.Env or VectorEnv"
-            )
+            wanted = "a gymnasium.Env or VectorEnv"
+            raise EnvironmentFailedError(f"the factory returned {type(env).__name__}, not {wanted}")
         if self._time_limit is None:
             return env
         if isinstance(env, VectorEnv):

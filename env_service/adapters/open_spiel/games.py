@@ -12,11 +12,13 @@ from pydantic import Field, create_model
 
 from env_service.adapters.gymnasium.factories import FactoryOptions, GymnasiumFactory
 from env_service.adapters.open_spiel import opponents
-from env_service.adapters.open_spiel.observations import ObservationEncoder
 from env_service.envs.rendering.canvas import text_picture
+from stepwire.core.arrays import Array
 from stepwire.core.outcome import MASK_KEY, Info
+from stepwire.core.spaces import Space
 from stepwire.errors import InvalidInputError
 
+_SAMPLE_GAMES = 30
 _MAX_PARAMETER = 100  # boards and decks; a game's memory can grow as a power of these
 
 
@@ -92,6 +94,43 @@ def result_of(state: Any, player: int) -> float:
     if kind.short_name == "2048":  # it is won by a tile, whatever the score
         perfect = max(state.observation_tensor(player)) >= game.get_parameters()["max_tile"]
     return 1.0 if perfect else -1.0
+
+
+class ObservationEncoder:
+    """Turns a game's state into one player's observation.
+
+    A board of one-hot planes becomes one category a cell, so that a small game fits a table.
+    """
+
+    def __init__(self, game: Any) -> None:
+        kind = game.get_type()
+        needs_recall = (
+            opponents.has_hidden_information(game) or not kind.provides_observation_tensor
+        )
+        recalls = needs_recall and kind.provides_information_state_tensor
+        self._tensor = "information_state_tensor" if recalls else "observation_tensor"
+        shape = getattr(game, f"{self._tensor}_shape")()
+        self._planes, size = 0, int(np.prod(shape))
+        self.space: Space = spaces.Box(-np.inf, np.inf, (size,), np.float32)
+        if len(shape) > 1:
+            boards = np.reshape(self._samples(game), (-1, shape[0], size // shape[0]))
+            if np.isin(boards, (0, 1)).all() and (boards.sum(axis=1) == 1).all():
+                self._planes = shape[0]
+                self.space = spaces.MultiDiscrete(np.full(size // shape[0], shape[0]))
+
+    def __call__(self, state: Any, player: int) -> Array:
+        numbers = np.array(getattr(state, self._tensor)(player), np.float32)
+        return numbers.reshape(self._planes, -1).argmax(axis=0) if self._planes else numbers
+
+    def _samples(self, game: Any) -> list[Array]:
+        random, samples = np.random.default_rng(0), list[Array]()
+        for _ in range(_SAMPLE_GAMES):
+            state = game.new_initial_state()
+            while not state.is_terminal() and len(samples) < 50 * _SAMPLE_GAMES:
+                if not state.is_chance_node():
+                    samples.append(self(state, state.current_player()))
+                state.apply_action(opponents.random_move(state, random))
+        return samples
 
 
 class Game(gymnasium.Env[Any, Any]):
