@@ -73,14 +73,10 @@ class Agent:
         check_scoring(episodes)
         settings |= read_files(Settings.parse(settings, "setting"))
         request = pb.StartRunRequest(
-            name=name,
-            environment=self._choice(env, options),
-            settings=encode_map(settings),
-            at=at,
-            episodes=episodes,
-            start_from=start_from,
-            recorded=recorded,
+            name=name, at=at, episodes=episodes, start_from=start_from, recorded=recorded
         )
+        request.environment.CopyFrom(self._choice(env, options))
+        request.settings.CopyFrom(encode_map(settings))
         record = _decode(self._call(self._stub.StartRun, request, None).run)
         self._descriptions.pop(record["name"], None)
         return record
@@ -156,9 +152,8 @@ class Agent:
 
     def reward(self, name: str, decisions: ArrayLike, rewards: ArrayLike = 1.0) -> dict[str, int]:
         """One decision's reward, or many. Counts those counted, repeated, late and unknown."""
-        ids, amounts = np.broadcast_arrays(
-            np.array(decisions, np.uint64, ndmin=1), np.array(rewards, float)
-        )
+        ids = np.array(decisions, np.uint64, ndmin=1)
+        ids, amounts = np.broadcast_arrays(ids, np.array(rewards, float))
         request = pb.RewardRequest(name=name, decisions=ids.tolist(), rewards=amounts.tolist())
         response = self._call(self._stub.Reward, request)
         return {field.name: getattr(response, field.name) for field in response.DESCRIPTOR.fields}
@@ -215,8 +210,5 @@ class Agent:
 def _decode(run: pb.Run) -> Record:
     record = {field.name: getattr(run, field.name) for field in run.DESCRIPTOR.fields}
     curve = [(p.steps, p.episodes, p.mean_return, p.mean_reward) for p in run.curve]
-    return record | {
-        "settings": decode_map(run.settings),
-        "score": decode_map(run.score),
-        "curve": curve,
-    }
+    maps = {"settings": decode_map(run.settings), "score": decode_map(run.score)}
+    return record | maps | {"curve": curve}

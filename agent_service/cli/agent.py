@@ -7,10 +7,10 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from agent_service.cli.flags import Address, Repeatable
 from agent_service.client import DEFAULT_ADDRESS
 from agent_service.config.registry import register
 from agent_service.server.dashboard.app import Dashboard
-from agent_service.server.demo import demonstrate
 from agent_service.server.directory import Directory
 from agent_service.server.manager import Manager
 from agent_service.server.scheduler import MAX_RUNNING, Scheduler
@@ -25,22 +25,24 @@ from stepwire.v1 import agent_pb2
 from stepwire.v1.agent_pb2_grpc import add_AgentServiceServicer_to_server
 
 _STREAMS = 64
-
-Address = Annotated[str, Parameter(metavar="HOST:PORT")]
+_DEMOS = {
+    "gridworld": ({}, 1_000_000_000),
+    "ads": ({}, 40_000_000),
+    "robot": ({"reward": "travel"}, 40_000_000),
+}
+"""Each one's options, and a budget that lasts long enough to watch."""
 
 
 def agent(
     *,
-    listen: Address = DEFAULT_ADDRESS,
-    http: Address = "127.0.0.1:8080",
+    listen: Annotated[str, Parameter(metavar="HOST:PORT")] = DEFAULT_ADDRESS,
+    http: Annotated[str, Parameter(metavar="HOST:PORT")] = "127.0.0.1:8080",
     data: Annotated[Path, Parameter(metavar="DIR")] = Path("runs"),
-    at: Annotated[tuple[str, ...], Parameter(metavar="HOST:PORT", show_default=False)] = (),
+    at: Annotated[Repeatable, Parameter(metavar="HOST:PORT")] = (),
     max_running: Annotated[int, Parameter(validator=validators.Number(gte=1))] = MAX_RUNNING,
     patience: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 60.0,
-    page_at: Annotated[str | None, Parameter(metavar="HOST:PORT")] = None,
-    algorithm: Annotated[
-        tuple[str, ...], Parameter(metavar="NAME=MODULE:CLASS", show_default=False)
-    ] = (),
+    page_at: Address = None,
+    algorithm: Annotated[Repeatable, Parameter(metavar="NAME=MODULE:CLASS")] = (),
     demo: Annotated[bool, Parameter(show_default=False)] = False,
 ) -> None:
     """Keep runs, serve their policies, and show them on a page.
@@ -72,7 +74,26 @@ def agent(
         log.info("listening on %s", listener.address)
         try:
             if demo:
-                demonstrate(manager)
+                _start_demos(manager)
         except StepwireError as error:
             log.error("no demonstration runs: %s", error)
         threading.Event().wait()
+
+
+def _start_demos(manager: Manager) -> None:
+    """Start a run, once, on each environment that a service's owner added, or else on `_DEMOS`."""
+    marker = manager.store.folder / ".demonstrated"
+    done = marker.read_text().splitlines() if marker.exists() else []
+    custom = [listing.name for listing in manager.directory.listings() if not listing.built_in]
+    for name in (name for name in custom or _DEMOS if name not in done):
+        options, steps = _DEMOS.get(name, ({}, None))
+        try:
+            if manager.directory.service(name).describe(name, options).device:
+                log.info("%s is a real device: start its run yourself, from the page", name)
+                continue
+            manager.start(name, options, {"steps": steps})
+        except StepwireError as error:
+            log.error("%s cannot start: %s", name, error)
+            continue
+        with marker.open("a") as file:
+            print(name, file=file)

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext, redirect_stdout
+from contextlib import closing, nullcontext, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,14 +16,13 @@ from agent_service.cli.flags import AgentFlag, Env, OutDir, RunDir, TrustFlag, W
 from agent_service.cli.progress import Display
 from agent_service.cli.remote import Remote
 from agent_service.config.settings import COMMON, Goal, Settings
-from agent_service.evaluation.exact.export import solution_files
+from agent_service.evaluation.exact.solution import solution_files
 from agent_service.runs.export import policy_files, write_all
 from agent_service.runs.run import Run
 from agent_service.runs.score_report import score_lines
 from agent_service.sources.registry import source_class
 from agent_service.viz import report
 from stepwire.cli.flags import AtFlag, JsonFlag, SetFlag
-from stepwire.core.arrays import Floats
 from stepwire.core.options import parse_options
 from stepwire.errors import InvalidInputError
 
@@ -51,19 +50,13 @@ def train(
         start_from: Start from this run's policy, such as one learned in simulation.
         recorded: First learn from the real steps that this run recorded. Repeatable.
     """
-    keywords: dict[str, Any] = {
-        "out": out,
-        "episodes": episodes,
-        "start_from": start_from,
-        "recorded": recorded,
-        "trust": trust,
-    }
-    keywords |= given(where) | given(settings)
     if source_class(env).is_endless and not agent:
         raise InvalidInputError(
             "live traffic comes through `stepwire agent`: add --agent HOST:PORT"
         )
-    work = partial(_backend(agent).train, env, parse_options(options), **keywords)
+    named = {"out": out, "episodes": episodes, "start_from": start_from, "recorded": recorded}
+    keywords = named | given(where) | given(settings)
+    work = partial(_backend(agent).train, env, parse_options(options), trust=trust, **keywords)
     _learn(work, as_json, tracing="trace" in keywords)
 
 
@@ -82,9 +75,8 @@ def resume(
     Args:
         steps: A new budget, which counts the steps already taken.
     """
-    _learn(
-        partial(_backend(agent).resume, run_dir, steps=steps, trust=trust, **given(where)), as_json
-    )
+    work = partial(_backend(agent).resume, run_dir, steps=steps, trust=trust, **given(where))
+    _learn(work, as_json)
 
 
 def evaluate(
@@ -141,9 +133,9 @@ def solve(
     states = problem.state_names()
     facts: dict[str, Any] = {
         "objective": problem.objective,
-        "start_value": _finite(np.array(solution.start_value)),
-        "values": _finite(solution.values),
-        "action_values": _finite(solution.action_values),
+        "start_value": report.json_numbers(solution.start_value),
+        "values": report.json_numbers(solution.values),
+        "action_values": report.json_numbers(solution.action_values),
         "policy": by_steps_left[-1],
         "states": list(states),
         "actions": list(problem.action_names()),
@@ -165,18 +157,13 @@ def export(run_dir: RunDir, /, *, out: OutDir = None, trust: TrustFlag = ()) -> 
     _print(map(str, write_all(out or run_dir, files)))
 
 
-def _finite(numbers: Floats) -> Any:
-    """As JSON has them, with null for any that is not finite."""
-    return np.where(np.isfinite(numbers), numbers, np.array(None)).tolist()
-
-
 def _backend(agent: str | None) -> Any:
     return Remote(agent) if agent else api
 
 
 def _learn(work: Callable[..., Run], as_json: bool, tracing: bool = False) -> None:
     aside = redirect_stdout(sys.stderr) if as_json else nullcontext()
-    with aside, Display(bar=not tracing) as display:
+    with aside, closing(Display(bar=not tracing)) as display:
         run = work(callbacks=[display])
     facts = {
         "run": str(run.path),

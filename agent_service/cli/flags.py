@@ -12,30 +12,26 @@ from stepwire.core.validation import Fields
 
 RunDir = Annotated[Path, Parameter(help="The folder that `train` saved.")]
 Env = Annotated[str, Parameter(help="The environment's name; `stepwire list` shows them.")]
+Address = Annotated[str | None, Parameter(metavar="HOST:PORT")]
+Repeatable = Annotated[tuple[str, ...], Parameter(show_default=False)]
 AgentFlag = Annotated[
-    str | None,
-    Parameter(
-        metavar="HOST:PORT", help="Have this agent service do it. Runs are then named, not paths."
-    ),
+    Address, Parameter(help="Have this agent service do it. Runs are then named, not paths.")
 ]
 TrustFlag = Annotated[
-    tuple[str, ...],
-    Parameter(
-        metavar="MODULE", show_default=False, help="Let a run that you did not make import this."
-    ),
+    Repeatable, Parameter(metavar="MODULE", help="Let a run that you did not make import this.")
 ]
 OutDir = Annotated[Path | None, Parameter(metavar="DIR")]
 
 
 class Where(Fields):
-    at: Annotated[tuple[str, ...], Parameter(metavar="HOST:PORT", show_default=False)] = ()
+    at: Annotated[Repeatable, Parameter(metavar="HOST:PORT")] = ()
     """The environment service. Repeat it, or give a name with several addresses, for replicas.
     Default: a private one."""
     in_process: Annotated[bool, Parameter(show_default=False)] = False
     """Run the environment here, with no wire."""
     image: Annotated[str | None, Parameter(metavar="IMAGE")] = None
     """Start the service from this container image, and remove it afterwards."""
-    await_device: Annotated[str | None, Parameter(metavar="HOST:PORT")] = None
+    await_device: Address = None
     """Listen here for devices that run `stepwire serve --dial`."""
     timeout: Annotated[float, Field(gt=0)] = TIMEOUT_SECONDS
     """Seconds to wait for any one step."""

@@ -1,7 +1,7 @@
 """`stepwire list`."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from rich.console import Console
@@ -63,6 +63,5 @@ def _print_table(rows: Iterable[Iterable[Any]]) -> None:
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     for row in rows:
-        cells: Sequence[str] = ["-" if cell is None else str(cell) for cell in row]
-        table.add_row(*cells)
+        table.add_row(*("-" if cell is None else str(cell) for cell in row))
     Console(markup=False, highlight=False, emoji=False).print(table)

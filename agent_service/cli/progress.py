@@ -4,7 +4,6 @@ import math
 import sys
 import time
 from collections.abc import Sequence
-from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -18,23 +17,19 @@ from stepwire.core.terminal import escape_output, printable, unescaped
 
 _BAR_SECONDS, _LINE_SECONDS = 0.1, 5.0
 
+Curve = Sequence[Sequence[float]]
+
 
 class Display:
     """A callback. It writes to standard error, which leaves standard output to the result."""
 
     def __init__(self, bar: bool = True) -> None:
-        self._console = Console(
-            file=unescaped(sys.stderr), markup=False, highlight=False, soft_wrap=True
-        )
+        stderr = unescaped(sys.stderr)
+        self._console = Console(file=stderr, markup=False, highlight=False, soft_wrap=True)
+        status, hidden = TextColumn("{task.description}"), not (bar and self._console.is_terminal)
+        columns = BarColumn(), TaskProgressColumn(), status, TimeRemainingColumn()
         self._bar = Progress(
-            BarColumn(),
-            TaskProgressColumn(),
-            TextColumn("{task.description}"),
-            TimeRemainingColumn(),
-            console=self._console,
-            auto_refresh=False,
-            transient=True,
-            disable=not (bar and self._console.is_terminal),
+            *columns, console=self._console, auto_refresh=False, transient=True, disable=hidden
         )
         self._task = self._bar.add_task("")
         self._due: float | None = None
@@ -43,13 +38,7 @@ class Display:
         if self._due is None or trainer.done() or time.monotonic() >= self._due:
             self.show(trainer.settings, trainer.curve.steps, trainer.seconds, trainer.curve.points)
 
-    def show(
-        self,
-        settings: ResolvedSettings,
-        steps: int,
-        seconds: float,
-        points: Sequence[Sequence[float]],
-    ) -> None:
+    def show(self, settings: ResolvedSettings, steps: int, seconds: float, curve: Curve) -> None:
         now = time.monotonic()
         if self._due is None:
             self._console.print(printable(describe_settings(settings)))
@@ -57,12 +46,12 @@ class Display:
                 self._bar.start()
                 escape_output()  # the bar has put streams of its own in place, until it stops
         elif steps >= settings.steps:
-            self._stop()
+            self.close()
         elif now < self._due or not seconds:
             return
         else:
             text = f"{quantity(steps)} steps, {quantity(steps / seconds)}/s"
-            returns = (point[2] for point in reversed(points) if math.isfinite(point[2]))
+            returns = (point[2] for point in reversed(curve) if math.isfinite(point[2]))
             if (latest := next(returns, None)) is not None:
                 text += f", return {latest:.4g}"
             if self._bar.disable:
@@ -72,12 +61,6 @@ class Display:
             )
         self._due = now + (_LINE_SECONDS if self._bar.disable else _BAR_SECONDS)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stop()
-
-    def _stop(self) -> None:
+    def close(self) -> None:
         if self._bar.live.is_started:
             self._bar.stop()

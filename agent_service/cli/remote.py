@@ -15,6 +15,8 @@ from agent_service.sources.registry import source_class
 from stepwire.client.service import Options
 from stepwire.errors import InvalidInputError, StepwireError
 
+Displays = Sequence[Display]
+
 
 class Remote:
     """A RUN_DIR is a run's name on the agent. Ctrl-C stops the run there."""
@@ -23,35 +25,21 @@ class Remote:
         self._address, self._agent = address, Agent(address)
         self._scratch = tempfile.TemporaryDirectory()
 
-    def train(
-        self,
-        env: str,
-        options: Options,
-        *,
-        out: Path | None,
-        start_from: Path | None,
-        recorded: Sequence[Path],
-        callbacks: Sequence[Display],
-        **keywords: Any,
-    ) -> Run:
-        names: dict[str, Any] = {"name": str(out or ""), "start_from": str(start_from or "")}
-        names["recorded"] = [*map(str, recorded)]
-        started = self._agent.start(env, {**options}, **names, **_theirs(keywords))
-        return self._follow(started, callbacks)
+    def train(self, env: str, options: Options, callbacks: Displays, **keywords: Any) -> Run:
+        keywords["name"] = str(keywords.pop("out") or "")
+        keywords["start_from"] = str(keywords["start_from"] or "")
+        keywords["recorded"] = [*map(str, keywords["recorded"])]
+        return self._follow(self._agent.start(env, {**options}, **_for_agent(keywords)), callbacks)
 
-    def resume(
-        self, run: Path, *, steps: int | None, callbacks: Sequence[Display], **endpoint: Any
-    ) -> Run:
-        if endpoint := _theirs(endpoint):
-            raise InvalidInputError(
-                f"an agent chooses where its runs go on: leave out {min(endpoint)}"
-            )
+    def resume(self, run: Path, steps: int | None, callbacks: Displays, **endpoint: Any) -> Run:
+        if name := min(_for_agent(endpoint), default=None):
+            raise InvalidInputError(f"an agent chooses where its runs go on: leave out {name}")
         return self._follow(self._agent.resume(str(run), steps), callbacks)
 
     def evaluate(self, run: Path, options: Options, **keywords: Any) -> dict[str, Any]:
-        return self._agent.evaluate(str(run), {**options}, **_theirs(keywords))
+        return self._agent.evaluate(str(run), {**options}, **_for_agent(keywords))
 
-    def _follow(self, started: Record, displays: Sequence[Display]) -> Run:
+    def _follow(self, started: Record, displays: Displays) -> Run:
         """A live run never ends, so it is left going."""
         record, name = started, started["name"]
         live = source_class(started["environment"]).is_endless
@@ -73,9 +61,9 @@ class Remote:
         return run
 
 
-def _theirs(keywords: dict[str, Any]) -> dict[str, Any]:
+def _for_agent(keywords: dict[str, Any]) -> dict[str, Any]:
     keywords = {name: value for name, value in keywords.items() if name != "trust" or value}
-    owners = {"in_process", "image", "await_device", "timeout", "patience", "trust"}
-    for name in keywords.keys() & owners:
+    reserved = {"in_process", "image", "await_device", "timeout", "patience", "trust"}
+    for name in keywords.keys() & reserved:
         raise InvalidInputError(f"whoever starts an agent decides that: leave out {name}")
     return keywords

@@ -1,7 +1,8 @@
 """`stepwire show`."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from agent_service.cli.flags import OutDir, RunDir, TrustFlag
@@ -9,10 +10,13 @@ from agent_service.runs.run import Run
 from agent_service.sources.registry import source_class
 from agent_service.viz import animation, charts
 from agent_service.viz.grids import map_of
-from agent_service.viz.play import play as play_game
 from stepwire.cli.flags import AtFlag
 from stepwire.client.service import Service
+from stepwire.core.outcome import MASK_KEY
 from stepwire.errors import InvalidInputError, StepwireError
+from stepwire.gymnasium_env import ServedEnv
+
+_RESULTS = {1: "The policy wins.", 0: "A draw.", -1: "You win."}
 
 
 def show(
@@ -40,7 +44,7 @@ def show(
         print(path, flush=True)
     if play or (game and sys.stdin.isatty()):
         with Service.connect(at) as service:
-            play_game(run, service, seed)
+            _play(run, service, seed)
 
 
 def _draw(run: Run, folder: Path, at: str | None, seed: int) -> Iterator[Path]:
@@ -55,9 +59,35 @@ def _draw(run: Run, folder: Path, at: str | None, seed: int) -> Iterator[Path]:
     paths = folder / "episode.gif", folder / "paths.png"
     try:
         with Service.connect(at) as service:
-            animation.save_film(animation.frames(run, service, seed), paths[0]).save(paths[1])
+            animation.save_episode(run, service, seed, paths[0]).save(paths[1])
     except StepwireError as error:
         hint = f"; try --at {run.endpoint['at'][0]}" if run.endpoint.get("at") and not at else ""
         print(f"no animation: {error}{hint}", file=sys.stderr)
     else:
         yield from paths
+
+
+def _play(run: Run, service: Service, seed: int | None) -> None:
+    options = run.options | {"opponent": "client", "reward": "outcome"}
+    with ServedEnv(service, run.environment, options) as env, suppress(EOFError):
+        (observation, info), over = env.reset(seed=seed), False
+        while not over:
+            if info["learners_turn"]:
+                move = run.policy(observation, info[MASK_KEY])
+                print(f"The policy plays {info['moves'][str(move)]}.")
+            else:
+                print(f"\n{info['board']}\n")
+                move = _ask(info["moves"])
+            observation, reward, terminated, truncated, info = env.step(move)
+            over = terminated or truncated
+        print(f"\n{info['board']}\n\n{_RESULTS[int(reward)]}")
+
+
+def _ask(moves: Mapping[str, str]) -> int:
+    """By a move's number or its name. Ctrl-D leaves the game."""
+    numbers = sorted(moves, key=int)
+    known = {moves[number].lower(): number for number in numbers} | {n: n for n in numbers}
+    print("  ".join(f"[{number}] {moves[number]}" for number in numbers))
+    while (answer := input("Your move: ").strip().lower()) not in known:
+        print(f"{answer!r} is not one of those moves.")
+    return int(known[answer])

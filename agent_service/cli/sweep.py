@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from agent_service.cli.flags import Env, OutDir, given
+from agent_service.cli.flags import Address, Env, OutDir, Repeatable, given
 from agent_service.config import defaults
 from agent_service.config.settings import Settings
 from agent_service.runs.run import Run
@@ -33,12 +33,12 @@ def sweep(
     env: Env,
     /,
     *,
-    vary: Annotated[tuple[str, ...], Parameter(metavar="KEY=A,B", show_default=False)] = (),
+    vary: Annotated[Repeatable, Parameter(metavar="KEY=A,B")] = (),
     seeds: Annotated[int, AtLeastOne] = 5,
     options: SetFlag = (),
     episodes: Annotated[int | None, AtLeastOne] = None,
     out: OutDir = None,
-    ray: Annotated[str | None, Parameter(metavar="HOST:PORT")] = None,
+    ray: Address = None,
     at: AtFlag = None,
     as_json: JsonFlag = False,
     settings: Annotated[Settings | None, Parameter(name="*", group="Learner")] = None,
@@ -55,24 +55,24 @@ def sweep(
         ray: A Ray cluster with Stepwire on every node. Default: this machine.
     """
     usual, endpoint = given(settings), Endpoint([at] if at else [], in_process=not at)
-    first_seed = usual.pop("seed", 0)
+    first = usual.pop("seed", 0)
     found = variants(parse_variations(vary), parse_options(options), usual, seeds)
-    requests = _check(env, [variant.request(first_seed, episodes) for variant in found], endpoint)
-    plan = json.dumps([env, episodes, [*map(_fingerprint, requests)]], indent=2, sort_keys=True)
-    folder = out or Path("runs", f"sweep-{_digest(plan.encode())[:10]}")
+    requests = _check(env, [variant.request(first, episodes) for variant in found], endpoint)
+    spec = json.dumps([env, episodes, [*map(_fingerprint, requests)]], indent=2, sort_keys=True)
+    folder = out or Path("runs", f"sweep-{_digest(spec.encode())[:10]}")
     folder.mkdir(parents=True, exist_ok=True)
     with holding(folder):
-        _claim(folder, plan)
-        seeded = range(first_seed, first_seed + seeds)
-        trials = [
-            _trials(folder, number, request, seeded) for number, request in enumerate(requests, 1)
-        ]
-        left = {
-            path: request for each in trials for path, request in each.items() if not path.exists()
-        }
+        _claim(folder, spec)
+        paths, left = [], dict[Path, TrainingRequest]()
+        for number, request in enumerate(requests, 1):
+            trials = {
+                folder / f"{number:03}-seed-{seed}": seed for seed in range(first, first + seeds)
+            }
+            paths.append(list(trials))
+            left |= {path: _seeded(request, trials[path]) for path in trials if not path.exists()}
         if left:
             _run(env, left, endpoint, ray)
-        measure, rows = results.rank(found, [list(each) for each in trials])
+        measure, rows = results.rank(found, paths)
         results.save(folder, env, measure, rows)
     if as_json:
         print(json.dumps({"sweep": str(folder), "measure": measure, "ranking": rows}))
@@ -80,15 +80,8 @@ def sweep(
         print(*results.lines(measure, rows), f"saved {folder}", sep="\n")
 
 
-def _trials(
-    folder: Path, number: int, request: TrainingRequest, seeds: range
-) -> dict[Path, TrainingRequest]:
-    return {
-        folder / f"{number:03}-seed-{seed}": replace(
-            request, settings=request.settings.model_copy(update={"seed": seed})
-        )
-        for seed in seeds
-    }
+def _seeded(request: TrainingRequest, seed: int) -> TrainingRequest:
+    return replace(request, settings=request.settings.model_copy(update={"seed": seed}))
 
 
 def _check(env: str, requests: list[TrainingRequest], endpoint: Endpoint) -> list[TrainingRequest]:
@@ -99,9 +92,8 @@ def _check(env: str, requests: list[TrainingRequest], endpoint: Endpoint) -> lis
             options, problem = source.describe(request.options, request.settings)
             if problem.description.exclusive or source.is_endless:
                 raise InvalidInputError(f"a sweep runs many copies at once, and there is one {env}")
-            defaults.complete(
-                source.adjust_settings(options, problem, request.settings)[0], problem
-            )
+            settings, _ = source.adjust_settings(options, problem, request.settings)
+            defaults.complete(settings, problem)
             source.check_bounded(options, problem)
             checked.append(replace(request, options=options))
     return checked
@@ -116,11 +108,11 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _claim(folder: Path, plan: str) -> None:
+def _claim(folder: Path, spec: str) -> None:
     if all(path.match(".*.partial") or path.name == LOCK for path in folder.iterdir()):
         with replacing(folder / "sweep.json") as partial:
-            partial.write_text(plan)
-    elif not (folder / "sweep.json").exists() or (folder / "sweep.json").read_text() != plan:
+            partial.write_text(spec)
+    elif not (folder / "sweep.json").exists() or (folder / "sweep.json").read_text() != spec:
         raise InvalidInputError(f"{folder} holds something other than this sweep")
 
 
@@ -133,7 +125,7 @@ def _run(
         try:
             while waiting:
                 (ready,), _ = ray.wait(list(waiting))
-                _keep(ray.get(ready), path := waiting.pop(ready))
+                _save_trial(ray.get(ready), path := waiting.pop(ready))
                 done = len(trials) - len(waiting)
                 print(f"{done} of {len(trials)}: {path.name}", file=sys.stderr)
         except ray.exceptions.RayError as error:
@@ -142,7 +134,7 @@ def _run(
             raise failure from None
 
 
-def _keep(files: Mapping[str, bytes], path: Path) -> None:
+def _save_trial(files: Mapping[str, bytes], path: Path) -> None:
     """A trial's folder appears whole, or not at all."""
     shutil.rmtree(draft := path.with_name(f".{path.name}"), ignore_errors=True)
     for name, content in files.items():

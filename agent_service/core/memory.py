@@ -52,8 +52,6 @@ def _cgroup_files() -> list[Path]:
 
 
 def check_fits(features: int, actions: int) -> None:
-    check_bytes(
-        features * actions * _BYTES_PER_WEIGHT,
-        f"a table of {Decimal(features):.3g} rows by {actions} actions",
-        "use fewer bins, or the features tiles",
-    )
+    table = f"a table of {Decimal(features):.3g} rows by {actions} actions"
+    advice = "use fewer bins, or the features tiles"
+    check_bytes(features * actions * _BYTES_PER_WEIGHT, table, advice)

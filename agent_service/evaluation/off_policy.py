@@ -18,7 +18,7 @@ _REWARD, _WEIGHT, _WEIGHTED, _ROBUST = range(4)
 Estimate = dict[str, Any]
 
 
-class Tally:
+class Estimator:
     def __init__(self) -> None:
         self.rows, self._any_negative = 0, False
         self._sums, self._products = np.zeros(4), np.zeros((4, 4))

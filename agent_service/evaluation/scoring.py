@@ -3,7 +3,6 @@
 import math
 import time
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -97,16 +96,24 @@ def score(run: Run, session: Session, budget: ScoringBudget, seed: int) -> Score
 def play(policy: Policy, env: SessionEnv, budget: ScoringBudget, window: int) -> tuple[Floats, int]:
     """Each episode's `FirstEpisodes.totals`, and the steps that a copy took in all."""
     totals, steps, wasted = np.empty((4, 0)), 0, 0
-    progress = _Progress(budget)
+    log_due = time.monotonic() + _LOG_SECONDS
+
+    def done() -> bool:
+        """Whether each copy's episode is over. Now and then, it also logs the progress."""
+        nonlocal log_due
+        if time.monotonic() >= log_due:
+            log_due = time.monotonic() + _LOG_SECONDS
+            episode, most = totals.shape[1] + 1, budget.episodes
+            log.info("scoring episode %d of up to %d, at step %d", episode, most, agent.age)
+        return agent.done()
+
     while (wanted := budget.episodes - totals.shape[1]) > 0:
         if steps >= budget.steps and totals.size:
             break
-        wave = FirstEpisodes(policy, env.problem.discount, budget.copies, budget.longest)
-        loop.run(
-            [env], awaiting_rewards(wave, window), partial(progress.done, wave, totals.shape[1])
-        )
-        kept = np.flatnonzero(wave.valid)[:wanted]
-        totals, steps = np.hstack([totals, wave.totals[:, kept]]), steps + wave.age
+        agent = FirstEpisodes(policy, env.problem.discount, budget.copies, budget.longest)
+        loop.run([env], awaiting_rewards(agent, window), done)
+        kept = np.flatnonzero(agent.valid)[:wanted]
+        totals, steps = np.hstack([totals, agent.totals[:, kept]]), steps + agent.age
         if (wasted := 0 if len(kept) else wasted + 1) > 20:
             raise EnvironmentFailedError("every episode was interrupted, so there is no score")
     return totals, steps
@@ -171,16 +178,3 @@ def _beats(ours: Score, theirs: Score) -> bool:
         if ours[mean] - theirs[mean] > math.hypot(*halves) + 1e-9 * abs(theirs[mean]):
             return True
     return False
-
-
-class _Progress:
-    def __init__(self, budget: ScoringBudget) -> None:
-        self._budget, self._due = budget, time.monotonic() + _LOG_SECONDS
-
-    def done(self, wave: FirstEpisodes, episodes: int) -> bool:
-        """Whether the wave is over. Now and then, it also logs how far scoring has come."""
-        if time.monotonic() >= self._due:
-            self._due = time.monotonic() + _LOG_SECONDS
-            most = self._budget.episodes
-            log.info("scoring episode %d of up to %d, at step %d", episodes + 1, most, wave.age)
-        return wave.done()

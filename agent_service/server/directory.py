@@ -1,7 +1,7 @@
 """The environment services that an agent's owner has let it use."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -29,21 +29,21 @@ class Directory:
             raise InvalidInputError(unknown("environment service", address, self.addresses))
         return {"at": list(addresses), "patience": self._patience, "reads_files": False}
 
-    def find(self, environment: str, wanted: Sequence[str] = ()) -> dict[str, Any]:
+    def find(self, env: str, wanted: Sequence[str] = ()) -> dict[str, Any]:
         """The endpoint of every service that offers the environment, unless some are `wanted`."""
-        if (source := source_class(environment)).reads_local_files:
-            raise InvalidInputError(
-                f"{environment} reads your own file, so train it without an agent"
-            )
+        if (source := source_class(env)).reads_local_files:
+            raise InvalidInputError(f"{env} reads your own file, so train it without an agent")
         if source.is_logged or wanted or not self.addresses:
             return self.endpoint(wanted)
-        return self.endpoint([address for address, _ in self.offering(environment)])
+        return self.endpoint([address for address, _ in self.offering(env)])
 
-    def offering(self, environment: str) -> list[tuple[str, Service]]:
+    def offering(self, env: str) -> list[tuple[str, Service]]:
         found, errors = [], []
-        for address, service in self._services():
+        for address, replicas in self._replicas.items():
+            with self._lock:
+                service = replicas.first()
             try:
-                service.listings(environment)
+                service.listings(env)
                 found.append((address, service))
             except StepwireError as error:
                 errors.append(error)
@@ -51,31 +51,21 @@ class Directory:
             raise min(errors, key=lambda error: isinstance(error, NotFoundError))
         return found
 
-    def service(self, environment: str) -> Service:
-        return self.offering(environment)[0][1]
+    def service(self, env: str) -> Service:
+        return self.offering(env)[0][1]
 
     def replicas_at(self, address: str) -> list[Service]:
         self.endpoint([address])
         with self._lock:
             return list(self._replicas[address].present().values())
 
-    def listing(self, environment: str) -> pb.Listing:
-        return self.service(environment).listings(environment)[0]
+    def listing(self, env: str) -> pb.Listing:
+        return self.service(env).listings(env)[0]
 
     def listings(self) -> list[pb.Listing]:
         """Of every service that answers. The owner's own environments come first."""
-        found = {
-            listing.name: listing
-            for _, service in self.offering("")
-            for listing in service.listings()
-        }
+        found = {it.name: it for _, service in self.offering("") for it in service.listings()}
         return sorted(found.values(), key=lambda listing: listing.built_in)
 
     def close(self) -> None:
         self._resources.close()
-
-    def _services(self) -> Iterator[tuple[str, Service]]:
-        for address, replicas in self._replicas.items():
-            with self._lock:
-                service = replicas.first()
-            yield address, service

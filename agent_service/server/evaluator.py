@@ -4,31 +4,29 @@ The request and the answer are each a `Map` message, after its length as a varin
 """
 
 import json
-import subprocess
 import sys
 import threading
+from subprocess import PIPE, Popen
 from typing import IO, Any
 
 from google.protobuf import proto
 
 from agent_service import api
+from agent_service.runs.run import Run
 from agent_service.server.worker import start_as_child
 from stepwire.errors import LimitError, StepwireError, out_of_memory
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.values import decode_map, encode_map
 
-_turns = threading.Semaphore(4)
+_slots = threading.Semaphore(4)
 
 
-def evaluate(**arguments: Any) -> dict[str, Any]:
-    """`api.evaluate`, with the run as a path and every argument a keyword."""
-    command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
-    with (
-        _turns,
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as child,
-    ):
+def evaluate(run: Run, **keywords: Any) -> dict[str, Any]:
+    """`api.evaluate`, with every other argument a keyword."""
+    command = sys.executable, "-P", "-m", __name__
+    with _slots, Popen(command, stdin=PIPE, stdout=PIPE, start_new_session=True) as child:
         assert child.stdin and child.stdout
-        _send(arguments, child.stdin)
+        _send({"run": str(run.path), "trust": run.trust, **keywords}, child.stdin)
         if (answer := _receive(child.stdout)) is None:
             raise StepwireError(f"the scoring process ended with status {child.wait()}")
         child.wait()

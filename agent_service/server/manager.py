@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from agent_service.client import Record
 from agent_service.config.registry import ALGORITHMS
 from agent_service.config.settings import Settings, file_settings
 from agent_service.runs.actor import Actor
@@ -15,7 +16,7 @@ from agent_service.runs.storage import StorageError, holding
 from agent_service.server import evaluator
 from agent_service.server.directory import Directory
 from agent_service.server.scheduler import WANTED, Scheduler
-from agent_service.server.store import Record, Store
+from agent_service.server.store import Store
 from agent_service.sources.registry import open_source, source_class
 from agent_service.training import launch
 from stepwire.client.replicas import Endpoint
@@ -35,7 +36,7 @@ class Manager:
     def __init__(self, store: Store, directory: Directory, scheduler: Scheduler) -> None:
         self.store, self.directory, self.scheduler = store, directory, scheduler
         self.counts = Counter[str]()
-        """Decisions made, and rewards by what became of them."""
+        """Decisions made, and rewards by their outcome."""
         self._actors: dict[str, Actor] = {}
         self._lock, self._closed, self._resources = threading.Lock(), threading.Event(), ExitStack()
         self._resources.enter_context(holding(store.folder))
@@ -116,7 +117,8 @@ class Manager:
             if run.is_complete:
                 raise NotReadyError(f"{name} has taken its {run.steps:,} steps; give it more")
             run.check_trust()
-            endpoint = self.directory.find(run.environment, self._still_allowed(run.endpoint))
+            allowed = [at for at in run.endpoint.get("at", ()) if at in self.directory.addresses]
+            endpoint = self.directory.find(run.environment, allowed)
             run.error = ""
             run.save_record()
         self.scheduler.submit(run, endpoint)
@@ -136,21 +138,14 @@ class Manager:
                     log.warning("%s is not resumed: %s", record["name"], error)
 
     def evaluate(
-        self,
-        name: str,
-        environment: str,
-        options: Options,
-        at: Sequence[str],
-        episodes: int | None,
-        seed: int | None,
+        self, name: str, env: str, options: Options, at: Sequence[str], **how: int | None
     ) -> dict[str, Any]:
+        """`how` gives `episodes` and `seed`."""
         run = self.store.open_with_policy(name)
-        environment = environment or run.environment
-        endpoint = self.directory.find(environment, at)
-        how = {"env": environment, "episodes": _check_episodes(episodes), "seed": seed}
-        return evaluator.evaluate(
-            run=str(run.path), options=options, trust=run.trust, **how, **endpoint
-        )
+        env = env or run.environment
+        endpoint = self.directory.find(env, at)
+        _check_episodes(how["episodes"])
+        return evaluator.evaluate(run, env=env, options=options, **how, **endpoint)
 
     def delete(self, name: str) -> None:
         if self.scheduler.status(name):
@@ -175,11 +170,6 @@ class Manager:
         self.scheduler.close()
         self.directory.close()
         self._resources.close()
-
-    def _still_allowed(self, endpoint: Mapping[str, Any]) -> list[str]:
-        return [
-            address for address in endpoint.get("at", ()) if address in self.directory.addresses
-        ]
 
     def _refresh_actors(self) -> None:
         while not self._closed.wait(_REFRESH_SECONDS):

@@ -1,13 +1,14 @@
 """Which runs are going, and which are waiting their turn."""
 
 import json
-import subprocess
 import sys
-import threading
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import PIPE, Popen
+from threading import Event, RLock, Thread
 from typing import Any
 
 from agent_service.runs.run import Run
@@ -20,6 +21,7 @@ WANTED = "wanted.json"
 """In a run's folder from when it is queued until it ends or is stopped, so a restart resumes it."""
 
 MAX_RUNNING, MAX_LIVE, MAX_QUEUED = 3, 16, 1000
+_WORKER = sys.executable, "-P", "-m", "agent_service.server.worker"
 _SAVE_SECONDS = 8.0  # within the ten that Docker allows
 
 
@@ -28,9 +30,9 @@ class _Job:
     path: Path
     endpoint: dict[str, Any]
     endless: bool
-    worker: subprocess.Popen[bytes] | None = None
+    worker: Popen[bytes] | None = None
     stopping: bool = False
-    over: threading.Event = field(default_factory=threading.Event)
+    over: Event = field(default_factory=Event)
 
 
 class Scheduler:
@@ -40,7 +42,7 @@ class Scheduler:
         self._trust = trust
         self._room = {False: max_running, True: MAX_LIVE}
         self._jobs: dict[str, _Job] = {}
-        self._lock = threading.RLock()
+        self._lock = RLock()
 
     def status(self, name: str) -> str | None:
         """queued or running, or None for a run that is neither."""
@@ -79,23 +81,17 @@ class Scheduler:
             self._await(job)
 
     def _start_waiting(self) -> None:
-        for job in list(self._jobs.values()):
-            going = sum(
-                bool(each.worker) for each in self._jobs.values() if each.endless == job.endless
-            )
-            if not job.worker and going < self._room[job.endless]:
-                command = sys.executable, "-P", "-m", "agent_service.server.worker"
-                job.worker = subprocess.Popen(
-                    [*command, job.path, json.dumps(job.endpoint), *self._trust],
-                    stdin=subprocess.PIPE,
-                    start_new_session=True,  # Ctrl-C is for the agent
-                )
+        running = Counter(job.endless for job in self._jobs.values() if job.worker)
+        for job in self._jobs.values():
+            if not job.worker and running[job.endless] < self._room[job.endless]:
+                running[job.endless] += 1
+                command = [*_WORKER, str(job.path), json.dumps(job.endpoint), *self._trust]
+                # In a session of its own, since Ctrl-C is for the agent.
+                job.worker = Popen(command, stdin=PIPE, start_new_session=True)
                 log.info("%s started", job.path.name, extra={"facts": {"run": job.path.name}})
-                threading.Thread(
-                    target=self._wait_for_exit, args=[job, job.worker], daemon=True
-                ).start()
+                Thread(target=self._wait_for_exit, args=[job, job.worker], daemon=True).start()
 
-    def _wait_for_exit(self, job: _Job, worker: subprocess.Popen[bytes]) -> None:
+    def _wait_for_exit(self, job: _Job, worker: Popen[bytes]) -> None:
         status = worker.wait()
         with self._lock:
             if not job.stopping:

@@ -7,9 +7,9 @@ from typing import Any
 import grpc
 import numpy as np
 
+from agent_service.client import Record
 from agent_service.server.manager import Manager
-from agent_service.server.packing import packed
-from agent_service.server.store import Record
+from agent_service.server.store import zipped
 from agent_service.sources.registry import LOCAL
 from stepwire.core import limits
 from stepwire.errors import InvalidInputError, LimitError
@@ -96,7 +96,7 @@ class Servicer(AgentServiceServicer):
             description = self._manager.store.open(request.name).description
             yield pb.GetPolicyResponse(description=encode_description(description))
             if not request.description_only:
-                for piece in packed(self._manager.store.open_with_policy(request.name)):
+                for piece in zipped(self._manager.store.open_with_policy(request.name)):
                     yield pb.GetPolicyResponse(piece=piece)
 
     @answering
@@ -107,9 +107,8 @@ class Servicer(AgentServiceServicer):
         if not 1 <= rows <= min(limits.COPIES, _MOST_VALUES // values):
             raise (LimitError if rows else InvalidInputError)(f"Act cannot take {rows:,} rows")
         observations = read_batch(request.observations, problem.description.observations, rows)
-        masks = problem.check_masks(
-            observations, np.frombuffer(request.masks, "u1") if request.masks else None
-        )
+        sent = np.frombuffer(request.masks, "u1") if request.masks else None
+        masks = problem.check_masks(observations, sent)
         learning = self._manager.scheduler.status(request.name) is not None
         decided = actor.act(observations, masks, request.steps_left, learning)
         response = pb.ActResponse(

@@ -2,18 +2,26 @@
 
 import re
 import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
 
+import numpy as np
+
+from agent_service.client import Record
 from agent_service.config.registry import module_of
 from agent_service.runs import checkpoints
+from agent_service.runs.export import write_all
 from agent_service.runs.run import Run, read_record
 from agent_service.runs.storage import holding, stamp
+from agent_service.sources.registry import source_class
 from stepwire.errors import InvalidInputError, NotFoundError, NotReadyError, StepwireError
 
-Record = dict[str, Any]
-
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
+_ZIPPED = "run.json", "description.json", "curve.csv", "inputs/[!.]*"
+_PIECE_BYTES = 1 << 20
 _BLANK: Record = {
     "environment": "", "status": "failed", "error": "", "created": "",
     "steps": 0, "episodes": 0, "seconds": 0.0, "settings": {}, "score": {},
@@ -69,3 +77,25 @@ class Store:
             (path / "run.json").unlink()  # first, so that half a run is never listed
         shutil.rmtree(path)
         self._records.pop(name, None)
+
+
+def zipped(run: Run) -> Iterator[bytes]:
+    """A run with its policy, and without the learner's state, as a zip file in pieces.
+
+    Any failure is raised at once, before the first piece is asked for.
+    """
+    file = tempfile.TemporaryFile()  # noqa: SIM115 - `pieces` closes it
+    with zipfile.ZipFile(file, "w") as archive, tempfile.TemporaryDirectory() as scratch:
+        for path in (path for pattern in _ZIPPED for path in run.path.glob(pattern)):
+            archive.writestr(str(path.relative_to(run.path)), path.read_bytes())
+        with archive.open(checkpoints.NEWEST, "w", force_zip64=True) as entry:
+            np.savez(entry, allow_pickle=False, **run.policy.arrays)
+        for path in write_all(Path(scratch), source_class(run.environment).own_files(run)):
+            archive.write(path, path.name)
+
+    def pieces() -> Iterator[bytes]:
+        with file:
+            file.seek(0)
+            yield from iter(partial(file.read, _PIECE_BYTES), b"")
+
+    return pieces()

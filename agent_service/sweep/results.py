@@ -25,41 +25,33 @@ def rank(variants: Sequence[Variant], folders: Sequence[Sequence[Path]]) -> tupl
     same_goal = not {"gamma", "objective", "horizon"} & variants[0].choices.keys()
     same_limit = len({score.get("exact_time_limit") for score in finished}) <= 1
     measures = ("exact_value" if same_limit else "value_within_limit", "score") if same_goal else ()
-    measure = next(
-        (m for m in measures if all(s.get(m) is not None for s in finished)), "mean_return"
-    )
+    shared = (name for name in measures if all(score.get(name) is not None for score in finished))
+    measure = next(shared, "mean_return")
     rows: list[Row] = []
     for variant, seeds, paths in zip(variants, scores, folders, strict=True):
         values = np.array([score[measure] for score in seeds if score.get(measure) is not None])
-        rows.append(
-            {
-                "label": variant.label,
-                "choices": variant.choices,
-                "mean": values.mean() if len(values) else None,
-                "interval": interval(values) if len(values) else None,
-                "failed": len(seeds) - len(values),
-                "runs": [*map(str, paths)],
-            }
-        )
+        mean, span = (values.mean(), interval(values)) if len(values) else (None, None)
+        row = {"label": variant.label, "choices": variant.choices, "mean": mean, "interval": span}
+        rows.append(row | {"failed": len(seeds) - len(values), "runs": [*map(str, paths)]})
     rows.sort(key=lambda row: (row["failed"], math.inf if row["mean"] is None else -row["mean"]))
     return measure, rows
 
 
 def lines(measure: str, rows: Sequence[Row]) -> Iterator[str]:
     yield f"rank  {measure.replace('_', ' '):>12}  {'95% over seeds':24}  settings"
-    for place, row in enumerate(rows, start=1):
+    for number, row in enumerate(rows, start=1):
         mean = "-" if row["mean"] is None else f"{row['mean']:.5g}"
         span = "{:.5g} to {:.5g}".format(*row["interval"]) if row["interval"] else "-"
         failed = f"  ({row['failed']} failed)" if row["failed"] else ""
-        yield f"{place:4}  {mean:>12}  {span:24}  {row['label']}{failed}"
+        yield f"{number:4}  {mean:>12}  {span:24}  {row['label']}{failed}"
 
 
 def save(folder: Path, title: str, measure: str, rows: Sequence[Row]) -> None:
     header = "rank", *rows[0]["choices"], measure, "low", "high", "failed"
     cells = []
-    for place, row in enumerate(rows, start=1):
+    for number, row in enumerate(rows, start=1):
         low, high = row["interval"] or ("", "")
-        cells.append([place, *row["choices"].values(), row["mean"], low, high, row["failed"]])
+        cells.append([number, *row["choices"].values(), row["mean"], low, high, row["failed"]])
     write_csv(folder / "ranking.csv", header, cells)
     _plot(folder / "ranking.png", title, measure, rows)
 

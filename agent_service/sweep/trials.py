@@ -13,6 +13,7 @@ from agent_service.runs import checkpoints
 from agent_service.sources.registry import open_source
 from agent_service.training import launch
 from stepwire.client.replicas import Endpoint
+from stepwire.client.service import Options
 from stepwire.core.options import parse_value
 from stepwire.errors import InvalidInputError, LimitError, StepwireError, UnreachableError
 
@@ -54,28 +55,24 @@ def parse_variations(assignments: Sequence[str]) -> dict[str, list[Any]]:
 
 
 def variants(
-    variations: Mapping[str, list[Any]],
-    options: Mapping[str, Any],
-    settings: Mapping[str, Any],
-    seeds: int,
+    variations: Mapping[str, list[Any]], options: Options, settings: Mapping[str, Any], seeds: int
 ) -> list[Variant]:
-    if (total := seeds * math.prod(map(len, variations.values()))) > MAX_TRIALS or not total:
+    if not 1 <= (total := seeds * math.prod(map(len, variations.values()))) <= MAX_TRIALS:
         raise LimitError(
             f"this sweep has {total:,} trials, and the limit is from 1 to {MAX_TRIALS:,}"
         )
     found = []
     for values in product(*variations.values()):
         choices = dict(zip(variations, values, strict=True))
-        ours = {key: x for key, x in choices.items() if not key.startswith((OPTION, HYPER))}
-        if hyper := _marked(choices, HYPER):
-            ours["hyper"] = {**settings.get("hyper", {}), **hyper}
-        found.append(
-            Variant(choices, {**options, **_marked(choices, OPTION)}, {**settings, **ours})
-        )
+        new_settings = {k: x for k, x in choices.items() if not k.startswith((OPTION, HYPER))}
+        if hyper := _with_prefix(choices, HYPER):
+            new_settings["hyper"] = {**settings.get("hyper", {}), **hyper}
+        new_options = _with_prefix(choices, OPTION)
+        found.append(Variant(choices, {**options, **new_options}, {**settings, **new_settings}))
     return found
 
 
-def _marked(choices: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+def _with_prefix(choices: Mapping[str, Any], prefix: str) -> dict[str, Any]:
     return {key.removeprefix(prefix): x for key, x in choices.items() if key.startswith(prefix)}
 
 

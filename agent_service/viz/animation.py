@@ -17,7 +17,19 @@ _FRAMES, _LONGEST = 200, 20_000
 _BANDIT_STEPS = 12
 
 
-def frames(run: Run, service: Service, seed: int) -> Iterator[Array]:
+def save_episode(run: Run, service: Service, seed: int, gif: Path | BinaryIO) -> Image.Image:
+    """Write an episode as a GIF. Gives its last frame, which holds the whole of each path."""
+    images = []
+    for frame in _frames(run, service, seed):
+        last = Image.fromarray(frame)
+        images.append(last.quantize(64, dither=Image.Dither.NONE))
+    pause = min(max(6000 // len(images), 50), 400)
+    durations = [pause] * (len(images) - 1) + [1500]
+    images[0].save(gif, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0)
+    return last
+
+
+def _frames(run: Run, service: Service, seed: int) -> Iterator[Array]:
     """One episode of the first copy, in about `_FRAMES` frames at most; of a bandit, a few."""
     description = service.describe(run.environment, run.options)
     if description.device or description.exclusive:
@@ -40,15 +52,3 @@ def frames(run: Run, service: Service, seed: int) -> Iterator[Array]:
                 if not bandit and not isinstance(frame := session.render(final=True), str):
                     yield frame
                 return
-
-
-def save_film(pictures: Iterator[Array], film: Path | BinaryIO) -> Image.Image:
-    """Gives the last frame, which holds the whole of each path."""
-    images = []
-    for picture in pictures:
-        last = Image.fromarray(picture)
-        images.append(last.quantize(64, dither=Image.Dither.NONE))
-    pause = min(max(6000 // len(images), 50), 400)
-    durations = [pause] * (len(images) - 1) + [1500]
-    images[0].save(film, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0)
-    return last

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from agent_service.config.settings import ResolvedSettings
 from agent_service.core.policy import Policy, PolicyTable
@@ -30,11 +32,16 @@ def quantity(number: float) -> str:
     return f"{number:.3g}"
 
 
+def json_numbers(numbers: ArrayLike) -> Any:
+    """As JSON has them, with null for any that is not finite."""
+    array = np.array(numbers, float)
+    return np.where(np.isfinite(array), array, np.array(None)).tolist()
+
+
 def describe_settings(settings: ResolvedSettings) -> str:
     copies = f"{settings.copies:,} {'copy' if settings.copies == 1 else 'copies'}"
-    goal = (
-        f"discount {settings.gamma:g}" if settings.objective == "discounted" else settings.objective
-    )
+    objective = settings.objective
+    goal = f"discount {settings.gamma:g}" if objective == "discounted" else objective
     features = f" on {settings.features} features" if settings.features else ""
     return f"{settings.algorithm}{features}, {goal}: {quantity(settings.steps)} steps with {copies}"
 
@@ -113,10 +120,9 @@ def _arrows(description: Description, actions: Integers) -> Iterator[str]:
     marks = [_ARROWS.get(name, name[:1]) for name in description.action_names]
 
     def mark(state: int, cell: str) -> str:
-        action = actions[state]
-        return (
-            cell if cell in FINAL_CELLS or action < 0 else marks[action] if marks else str(action)
-        )
+        if cell in FINAL_CELLS or actions[state] < 0:
+            return cell
+        return marks[actions[state]] if marks else str(actions[state])
 
     return _draw(description.grid, mark, 1)
 

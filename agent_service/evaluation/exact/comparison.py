@@ -11,8 +11,9 @@ import numpy as np
 from agent_service.core.policy import Policy
 from agent_service.core.problem import Problem
 from agent_service.evaluation.exact.budget import OverBudgetError, WorkBudget
+from agent_service.evaluation.exact.iteration import UnboundedTotalError
 from agent_service.evaluation.exact.process import Process
-from agent_service.evaluation.exact.solution import Solution, UnboundedTotalError, gain, solve_model
+from agent_service.evaluation.exact.solution import Solution, gain, solve_model
 from stepwire.client.service import Options, Service
 from stepwire.core.arrays import Floats
 from stepwire.errors import LimitError

@@ -7,8 +7,9 @@ import numpy as np
 from agent_service.core.memory import check_bytes
 from agent_service.core.problem import Problem
 from agent_service.core.state_tables import Names, read_policy
+from agent_service.evaluation.exact.iteration import FAR_SIGHTED
 from agent_service.evaluation.exact.process import Process
-from agent_service.evaluation.exact.solution import FAR_SIGHTED, Solution
+from agent_service.evaluation.exact.solution import Solution
 from stepwire.core.arrays import Flags, Floats
 from stepwire.core.files import File
 from stepwire.core.model import Model, spread

@@ -4,27 +4,29 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from agent_service.core.problem import Problem
 from agent_service.evaluation.exact.process import Process
 from stepwire.core.arrays import Flags, Floats, Integers
+from stepwire.errors import InvalidInputError
 from stepwire.numerics.compiled import kernel
 
+FAR_SIGHTED = 1 - 1e-6
+"""A policy that is best at a discount this near 1 has the best gain."""
 _TOLERANCE = 1e-12  # of a state's value
 _SWEEPS = 300
 
 
-class UnboundedError(Exception):
-    """With no discount, the best total from this state is infinite, with this sign."""
-
-    def __init__(self, state: int, sign: float) -> None:
-        self.state, self.sign = state, sign
+class UnboundedTotalError(InvalidInputError):
+    """The total reward has no finite optimum."""
 
 
-def best_policy(process: Process, discount: float) -> tuple[Floats, Integers]:
-    """The optimal value and action of each state.
+def policy_iteration(process: Process, problem: Problem) -> tuple[Floats, Floats, Integers]:
+    """The optimal values, action values and actions.
 
     It starts from a policy whose values are finite and changes an action only for a strictly
     better one, so values only rise, and an infinite one proves the problem unbounded.
     """
+    discount = FAR_SIGHTED if problem.objective == "average" else problem.discount
     actions, order = _first_policy(process, discount)
     moves = process.moves
     rewards = np.where(process.allowed.ravel(), process.rewards, -np.inf)
@@ -40,12 +42,16 @@ def best_policy(process: Process, discount: float) -> tuple[Floats, Integers]:
         values = process.values(process.certain(actions), discount, guess=values)
         if not np.isfinite(values).all():
             state = int(np.isfinite(values).argmin())
-            raise UnboundedError(int(process.states[state]), np.sign(values[state]))
+            name = problem.state_names()[int(process.states[state])]
+            cause = "collect rewards" if values[state] > 0 else "only pay costs"
+            raise UnboundedTotalError(
+                f"the total reward is unbounded: from state {name} a policy can {cause} for ever. "
+                "Use a gamma below 1, or the objective average or finite-horizon"
+            )
         before = actions.copy()
-        if not sweep(values) or (actions == before).all():
-            return values, actions
-        if not all(sweep(values) for _ in range(_SWEEPS)):
-            return values, actions
+        improved = sweep(values) and (actions != before).any()
+        if not (improved and all(sweep(values) for _ in range(_SWEEPS))):
+            return values, process.action_values(values, discount), actions
 
 
 def _first_policy(process: Process, discount: float) -> tuple[Integers, Integers]:
@@ -63,9 +69,8 @@ def _first_policy(process: Process, discount: float) -> tuple[Integers, Integers
     exit_costs = costs[exits] / np.where(resting[exits], 1e-3, process.ends[exits])
     tails = np.concatenate([np.full(len(exits), end), moves.col, states + pairs], dtype=np.int32)
     heads = np.concatenate([states + exits, states + moves.row, pairs // choices], dtype=np.int32)
-    lengths = np.concatenate(
-        [exit_costs, costs[moves.row] / moves.data, np.full(len(pairs), 1e-300)]
-    )
+    move_costs = costs[moves.row] / moves.data
+    lengths = np.concatenate([exit_costs, move_costs, np.full(len(pairs), 1e-300)])
     graph = sparse.csr_array((lengths, (tails, heads)), shape=(end + 1, end + 1))
     distances, through = csgraph.dijkstra(graph, indices=end, return_predecessors=True)
     found = through[:states] >= 0

@@ -47,9 +47,9 @@ def _front(chain: sparse.csr_array) -> int:
     links = links[ordinary][:, ordinary]
     if not links.nnz:
         return int((~ordinary).sum())
-    places = csgraph.reverse_cuthill_mckee(links, symmetric_mode=True).argsort()
+    positions = csgraph.reverse_cuthill_mckee(links, symmetric_mode=True).argsort()
     tails, heads = links.nonzero()
-    return min(most, int(np.abs(places[tails] - places[heads]).max() + (~ordinary).sum()))
+    return min(most, int(np.abs(positions[tails] - positions[heads]).max() + (~ordinary).sum()))
 
 
 def _iterate(

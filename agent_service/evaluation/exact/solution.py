@@ -7,19 +7,13 @@ import numpy as np
 
 from agent_service.core.memory import check_bytes
 from agent_service.core.problem import Problem
+from agent_service.core.state_tables import write_numbers, write_policy
 from agent_service.evaluation.exact.budget import WorkBudget
-from agent_service.evaluation.exact.iteration import UnboundedError, best_policy
+from agent_service.evaluation.exact.iteration import policy_iteration
 from agent_service.evaluation.exact.process import ALMOST_ONE, Process
+from agent_service.runs.export import Writers
 from stepwire.core.arrays import Floats, Integers
 from stepwire.core.model import Model
-from stepwire.errors import InvalidInputError
-
-FAR_SIGHTED = 1 - 1e-6
-"""A policy that is best at a discount this near 1 has the best gain."""
-
-
-class UnboundedTotalError(InvalidInputError):
-    """The total reward has no finite optimum."""
 
 
 @dataclass(frozen=True)
@@ -66,11 +60,8 @@ class Solution:
 
 def solve_model(model: Model, problem: Problem, budget: WorkBudget | None = None) -> Solution:
     process = Process.of(model, budget, endless=problem.objective == "average")
-    if problem.horizon:
-        found = _induct(process, problem.horizon, problem.discount)
-    else:
-        found = _iterate(process, problem)
-    return Solution.of(model, problem, process, *found)
+    method = _backward_induction if problem.horizon else policy_iteration
+    return Solution.of(model, problem, process, *method(process, problem))
 
 
 def gain(process: Process, probs: Floats) -> float:
@@ -78,26 +69,24 @@ def gain(process: Process, probs: Floats) -> float:
     return (1 - ALMOST_ONE) * process.at_start(process.values(probs, ALMOST_ONE))
 
 
-def _iterate(process: Process, problem: Problem) -> tuple[Floats, Floats, Integers]:
-    discount = FAR_SIGHTED if problem.objective == "average" else problem.discount
-    try:
-        values, actions = best_policy(process, discount)
-    except UnboundedError as error:
-        state = problem.state_names()[error.state]
-        cause = "collect rewards" if error.sign > 0 else "only pay costs"
-        raise UnboundedTotalError(
-            f"the total reward is unbounded: from state {state} a policy can {cause} for ever. "
-            "Use a gamma below 1, or the objective average or finite-horizon"
-        ) from None
-    return values, process.action_values(values, discount), actions
-
-
-def _induct(process: Process, horizon: int, discount: float) -> tuple[Floats, Floats, Integers]:
-    """Backward induction, from one step left up to the horizon."""
-    states = len(process.states)
+def _backward_induction(process: Process, problem: Problem) -> tuple[Floats, Floats, Integers]:
+    states, horizon = len(process.states), problem.horizon or 1
     check_bytes(16 * states * horizon, f"a policy for {horizon:,} steps", "use a shorter horizon")
     values, actions = np.zeros(states), np.empty((states, horizon), np.int64)
     for left in range(horizon):
-        table = process.action_values(values, discount)
+        table = process.action_values(values, problem.discount)
         values, actions[:, left] = table.max(axis=1), table.argmax(axis=1)
     return values, table, actions
+
+
+def solution_files(solution: Solution) -> Writers:
+    problem, values, q = solution.problem, solution.values[:, None], solution.action_values
+    names, horizon = problem.names(solution.policy.size), problem.horizon or 1
+    first_step = names.states[horizon - 1 :: horizon]
+    files: Writers = {
+        "values.csv": lambda path: write_numbers(path, problem.state_names(), ["value"], values),
+        "q.csv": lambda path: write_numbers(path, first_step, names.actions, q),
+    }
+    if solution.is_optimal:
+        files["policy.csv"] = lambda path: write_policy(path, names, solution.policy.ravel())
+    return files

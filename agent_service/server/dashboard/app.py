@@ -1,10 +1,10 @@
 """Serves the page, the JSON behind it, and the agent's metrics."""
 
-import hmac
 import secrets
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
+from hmac import compare_digest
 from pathlib import Path
 from typing import Annotated
 
@@ -13,10 +13,10 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from agent_service.server.dashboard.routes import routes
-from agent_service.server.manager import Manager
-from agent_service.server.metrics import collect
+from agent_service.server.manager import GOING, Manager
 from stepwire.core import limits
 from stepwire.errors import RefusedError, StepwireError
 from stepwire.net.channels import split_address
@@ -56,21 +56,17 @@ class Dashboard:
         app.exception_handler(RequestValidationError)(_explain)
         app.post(_SIGN_IN)(self._sign_in)
         app.include_router(routes(manager), prefix="/api")
-        registry = metrics_registry(partial(collect, manager))
-        app.get("/metrics")(
-            lambda: Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
-        )
+        metrics = partial(generate_latest, metrics_registry(partial(_collect_metrics, manager)))
+        app.get("/metrics")(lambda: Response(metrics(), media_type=CONTENT_TYPE_LATEST))
         app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
         web.start(app, [split_address(page_at)[0]] if page_at else [], self._is_open)
 
     def _is_open(self, path: str, secret: str) -> bool:
         public = path == _SIGN_IN or not path.startswith(("/api/", "/metrics"))
-        return public or any(
-            hmac.compare_digest(secret.encode(), key.encode()) for key in list(self._keys)
-        )
+        return public or any(compare_digest(secret.encode(), k.encode()) for k in list(self._keys))
 
     async def _sign_in(self, secret: Annotated[str, Body(embed=True)]) -> dict[str, str]:
-        if self._code and hmac.compare_digest(secret.encode(), self._code.encode()):
+        if self._code and compare_digest(secret.encode(), self._code.encode()):
             self._code = ""
         elif not self._security.admits(secret):
             raise RefusedError("that is not the token, or the link has been used")
@@ -95,3 +91,21 @@ async def _explain(_: Request, error: Exception) -> Response:
         problem = error.errors()[0]
         return JSONResponse({"error": f"{problem['loc'][-1]}: {problem['msg']}"}, 400)
     return JSONResponse({"error": str(error)}, _STATUSES.get(getattr(error, "status", ""), 502))
+
+
+def _collect_metrics(manager: Manager) -> Iterator[Metric]:
+    records, counts = manager.records(), manager.counts
+    runs = GaugeMetricFamily("stepwire_runs", "Runs, by status.", labels=["status"])
+    for status in (*GOING, "finished", "interrupted", "failed"):
+        runs.add_metric([status], sum(record["status"] == status for record in records))
+    steps = GaugeMetricFamily(
+        "stepwire_run_steps", "Steps of each run that is going.", labels=["run"]
+    )
+    for record in records:
+        if record["status"] in GOING:
+            steps.add_metric([record["name"]], record["steps"])
+    rewards = CounterMetricFamily("stepwire_rewards", "Rewards, by their fate.", labels=["fate"])
+    for outcome in "counted", "repeated", "late", "unknown":
+        rewards.add_metric([outcome], counts[outcome])
+    yield from (runs, steps, rewards)
+    yield CounterMetricFamily("stepwire_decisions", "Rows served by Act.", counts["decisions"])

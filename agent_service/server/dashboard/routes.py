@@ -7,17 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from fastapi import APIRouter, Body, Query, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import Base64Bytes, BaseModel
 
 from agent_service.config.registry import ALGORITHMS, find_algorithm
 from agent_service.server.manager import Manager
-from agent_service.server.packing import packed
+from agent_service.server.store import zipped
 from agent_service.sources.registry import LOCAL, local_listing, options_of, source_class
 from agent_service.viz import animation
 from agent_service.viz.grids import MOVES, map_of
+from agent_service.viz.report import json_numbers
 from stepwire.cli.operate import CONTROLS, device_state
 from stepwire.core.files import File
 from stepwire.core.options import parse_value
@@ -44,7 +44,7 @@ class NewRun(BaseModel):
 
 def routes(manager: Manager) -> APIRouter:
     router, directory, store = APIRouter(), manager.directory, manager.store
-    one_film_at_a_time = threading.Lock()
+    rendering = threading.Lock()
 
     @router.get("/runs")
     def list_runs() -> Response:
@@ -60,10 +60,10 @@ def routes(manager: Manager) -> APIRouter:
     @router.get("/runs/{name}")
     def get_run(name: str) -> Response:
         record = manager.with_curve(manager.record(name))
-        return JSONResponse(record | _summary(record) | {"curve": _finite(record["curve"])})
+        return JSONResponse(record | _summary(record) | {"curve": json_numbers(record["curve"])})
 
     @router.get("/runs/{name}/world")
-    def get_world(name: str) -> Any:
+    def get_description(name: str) -> Any:
         """What never changes about a run."""
         run = store.open(name)
         description = run.description
@@ -74,21 +74,16 @@ def routes(manager: Manager) -> APIRouter:
             "live": source_class(run.environment).is_endless,
         }
 
-    @router.post("/runs/{name}/stop")
-    def stop(name: str) -> Any:
-        return manager.stop(name)
+    router.post("/runs/{name}/stop")(manager.stop)
+    router.delete("/runs/{name}")(manager.delete)
 
     @router.post("/runs/{name}/resume")
     def resume(name: str, steps: Annotated[int, Body(embed=True, ge=0)] = 0) -> Any:
         return manager.resume(name, steps)
 
-    @router.delete("/runs/{name}")
-    def delete(name: str) -> None:
-        manager.delete(name)
-
     @router.get("/runs/{name}/policy.zip")
     def download(name: str) -> Response:
-        return StreamingResponse(packed(store.open_with_policy(name)), media_type="application/zip")
+        return StreamingResponse(zipped(store.open_with_policy(name)), media_type="application/zip")
 
     @router.get("/runs/{name}/map")
     def get_map(name: str) -> Response:
@@ -97,17 +92,16 @@ def routes(manager: Manager) -> APIRouter:
         every = math.ceil(max(grid.cells.shape) / _WIDEST_MAP)
         cells, values, moves = (array[::every, ::every] for array in grid)
         arrows = [[MOVES.get(move, "") for move in row] for row in moves]
-        return JSONResponse({"cells": cells.tolist(), "values": _finite(values), "arrows": arrows})
+        shown = {"cells": cells.tolist(), "values": json_numbers(values), "arrows": arrows}
+        return JSONResponse(shown)
 
     @router.get("/runs/{name}/episode.gif")
-    def get_film(name: str, seed: Annotated[int, Query(ge=0, lt=2**31)] = 0) -> Response:
+    def get_episode(name: str, seed: Annotated[int, Query(ge=0, lt=2**31)] = 0) -> Response:
         run, gif = store.open_with_policy(name), io.BytesIO()
         if source_class(run.environment).is_logged:
             raise NotReadyError(f"{run.environment} draws no pictures")
-        with one_film_at_a_time:
-            animation.save_film(
-                animation.frames(run, directory.service(run.environment), seed), gif
-            )
+        with rendering:
+            animation.save_episode(run, directory.service(run.environment), seed, gif)
         return Response(gif.getvalue(), media_type="image/gif")
 
     @router.get("/environments")
@@ -153,9 +147,3 @@ def _summary(record: dict[str, Any]) -> dict[str, Any]:
         "budget": record["settings"].get("steps"),
         "mean_return": record["score"].get("mean_return"),
     }
-
-
-def _finite(numbers: Any) -> Any:
-    """JSON has no NaN."""
-    array = np.array(numbers, float)
-    return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()

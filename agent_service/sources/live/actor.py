@@ -18,7 +18,7 @@ class LiveActor(Actor):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._options = Options.parse(run.options, "live option")
-        self._log = DecisionLog(run.path, run.description, self._options.window)
+        self._log = DecisionLog(run)
 
     def reward(self, decisions: Integers, rewards: Floats) -> Counter[str]:
         if len(decisions) != len(rewards):

@@ -1,7 +1,7 @@
 """A live run's decisions and rewards, in SQLite. Each row is one Act's batch.
 
 The agent writes decisions and rewards. The learner, in another process, seals those whose window
-has closed and learns from them in order, so its step count is also its place in the log.
+has closed and learns from them in order, so its step count is also its position in the log.
 """
 
 import sqlite3
@@ -10,15 +10,15 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from agent_service.runs.run import Run
 from agent_service.runs.storage import StorageError
+from agent_service.sources.live.options import Options
 from agent_service.sources.offline.logged_env import Decisions
 from stepwire.core.arrays import Array, Flags, Floats, Integers
-from stepwire.core.description import Description
 from stepwire.wire.arrays import from_bytes
 
 FILE = "decisions.sqlite"
@@ -47,85 +47,79 @@ class Entries(NamedTuple):
 
 
 class DecisionLog:
-    def __init__(self, run: Path, description: Description, window: float) -> None:
-        self._path, self._window, self._lock = run / FILE, window, threading.Lock()
-        self._leaf = description.observations.leaves[0]
-        self._actions = description.actions.leaves[0]
+    def __init__(self, run: Run) -> None:
+        self._path, self._lock = run.path / FILE, threading.Lock()
+        self._window = Options.parse(run.options, "live option").window
+        self._leaf = run.description.observations.leaves[0]
+        self._actions = run.description.actions.leaves[0]
         with self._guarded():
-            self._database = sqlite3.connect(
+            self._db = sqlite3.connect(
                 self._path, 30, isolation_level=None, check_same_thread=False
             )
-            self._database.executescript(_SCHEMA)
+            self._db.executescript(_SCHEMA)
 
     def record(
-        self,
-        observations: Array,
-        actions: Array,
-        probs: Floats,
-        baseline: Flags,
-        masks: Flags | None,
+        self, seen: Array, actions: Array, probs: Floats, baseline: Flags, masks: Flags | None
     ) -> int:
         """Gives the first id. Ids follow the clock, so not even a power cut reuses one."""
-        columns = observations, actions, probs, baseline, masks
+        columns = seen, actions, probs, baseline, masks
         blobs = [None if column is None else column.tobytes() for column in columns]
-        with self._writing("NORMAL") as database:
+        with self._writing("NORMAL") as db:
             newest = "SELECT first + rows, place + rows FROM decisions ORDER BY first DESC LIMIT 1"
-            first, place = database.execute(newest).fetchone() or (0, 0)
+            first, position = db.execute(newest).fetchone() or (0, 0)
             first = max(first, time.time_ns())
-            row = first, place, len(actions), time.time(), *blobs
-            database.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            row = first, position, len(actions), time.time(), *blobs
+            db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         return first
 
     def reward(self, ids: Integers, amounts: Floats) -> Counter[str]:
-        """Counts each reward's fate. Those that count are synced to disk."""
-        fates = Counter(repeated=len(ids))
+        """Counts the rewards by their outcome. Those that count are synced to disk."""
+        counts = Counter(repeated=len(ids))
         ids, firsts = np.unique(ids, return_index=True)
-        fates["repeated"] -= len(ids)
+        counts["repeated"] -= len(ids)
         amounts, end = amounts[firsts], len(ids)
-        with self._writing("FULL") as database:
-            (sealed,) = database.execute("SELECT place FROM sealed").fetchone()
+        with self._writing("FULL") as db:
+            (sealed,) = db.execute("SELECT place FROM sealed").fetchone()
             while end:
-                first, place, rows, made, blob = database.execute(
+                first, position, rows, made, blob = db.execute(
                     "SELECT first, place, rows, made, amounts FROM decisions LEFT JOIN rewards "
                     "USING (first) WHERE first <= ? ORDER BY first DESC LIMIT 1",
                     [min(int(ids[end - 1]), 2**63 - 1)],
                 ).fetchone() or (0, 0, 0, 0, None)
                 start, stop = ids[:end].searchsorted(np.array([first, first + rows], np.uint64))
-                fates["unknown"] += int(end - stop)
+                counts["unknown"] += int(end - stop)
                 stored = np.full(rows, np.nan) if blob is None else np.frombuffer(blob).copy()
                 at = ids[start:stop] - np.uint64(first)
                 fresh = np.isnan(stored[at])
-                is_open = place >= sealed and time.time() < made + self._window
-                fates["repeated"] += int((~fresh).sum())
-                fates["counted" if is_open else "late"] += int(fresh.sum())
+                is_open = position >= sealed and time.time() < made + self._window
+                counts["repeated"] += int((~fresh).sum())
+                counts["counted" if is_open else "late"] += int(fresh.sum())
                 if is_open and fresh.any():
                     stored[at[fresh]] = amounts[start:stop][fresh]
-                    database.execute(
-                        "REPLACE INTO rewards VALUES (?, ?)", [first, stored.tobytes()]
-                    )
+                    db.execute("REPLACE INTO rewards VALUES (?, ?)", [first, stored.tobytes()])
                 end = int(start)
-        return fates
+        return counts
 
     def seal(self) -> int:
         """Close the windows that have run out, and give how many decisions are now final."""
-        with self._writing("NORMAL") as database:
-            (sealed,) = database.execute("SELECT place FROM sealed").fetchone()
+        with self._writing("NORMAL") as db:
+            (sealed,) = db.execute("SELECT place FROM sealed").fetchone()
             query = "SELECT place + rows, made FROM decisions WHERE place >= ? ORDER BY place"
             due, before = time.time() - self._window, sealed
-            with closing(database.execute(query, [sealed])) as unsealed:
+            with closing(db.execute(query, [sealed])) as unsealed:
                 for end, made in unsealed:
                     if made > due:
                         break
                     sealed = end
             if sealed > before:
-                database.execute("UPDATE sealed SET place = ?", [sealed])
+                db.execute("UPDATE sealed SET place = ?", [sealed])
         return sealed
 
     def read(self, start: int, stop: int) -> Iterator[Entries]:
-        """The decisions from place `start` up to the batch that ends at `stop`."""
+        """The decisions from position `start` up to the batch that ends at `stop`."""
         while start < stop:
             with self._guarded(), self._lock:
-                rows = self._database.execute(
+                rows = self._db.execute(
                     "SELECT place, first, rows, made, observations, actions, probabilities, "
                     "baseline, masks, amounts FROM decisions LEFT JOIN rewards USING (first) "
                     "WHERE place < ? AND place >= "
@@ -138,12 +132,11 @@ class DecisionLog:
 
     def close(self) -> None:
         with self._lock:
-            self._database.close()
+            self._db.close()
 
     def _decode(self, rows: list[tuple[Any, ...]], skip: int) -> Entries:
-        _, firsts, counts, times, observations, actions, probs, baseline, masks, amounts = zip(
-            *rows, strict=True
-        )
+        columns = zip(*rows, strict=True)
+        _, firsts, counts, times, observations, actions, probs, baseline, masks, amounts = columns
         total, width = sum(counts), int(self._actions.counts)
 
         def column(blobs: Iterable[bytes], dtype: Any, *shape: int) -> Array:
@@ -166,10 +159,10 @@ class DecisionLog:
     @contextmanager
     def _writing(self, syncing: str) -> Iterator[sqlite3.Connection]:
         with self._guarded(), self._lock:
-            self._database.execute(f"PRAGMA synchronous = {syncing}")
-            with self._database as database:
-                database.execute("BEGIN IMMEDIATE")
-                yield database
+            self._db.execute(f"PRAGMA synchronous = {syncing}")
+            with self._db as db:
+                db.execute("BEGIN IMMEDIATE")
+                yield db
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

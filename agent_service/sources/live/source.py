@@ -20,24 +20,13 @@ from agent_service.sources.base import Opener, SessionSpec, Source
 from agent_service.sources.live import options as live
 from agent_service.sources.live.actor import LiveActor
 from agent_service.sources.live.decision_log import DecisionLog, Entries
-from agent_service.sources.offline.logged_env import (
-    Decisions,
-    LoggedEnv,
-    describe_decisions,
-    for_logged_steps,
-)
+from agent_service.sources.offline import logged_env as logged
 from stepwire.client.service import Options
 from stepwire.core.spaces import Space
 from stepwire.errors import InvalidInputError
 
 _ENDLESS = 10**15  # steps
 _IDLE_SECONDS = 0.1
-
-
-def open_decision_log(run: Run) -> DecisionLog:
-    return DecisionLog(
-        run.path, run.description, live.Options.parse(run.options, "live option").window
-    )
 
 
 class LiveSource(Source):
@@ -49,7 +38,7 @@ class LiveSource(Source):
         seen: Space = spaces.Box(-np.inf, np.inf, (given.features or 1,))
         if given.states:
             seen = spaces.Discrete(given.states)
-        description = describe_decisions(seen, given.actions, clicks=given.clicks)
+        description = logged.describe_decisions(seen, given.actions, clicks=given.clicks)
         if (problem := goal.problem(description)).objective != "discounted":
             raise InvalidInputError("each live decision stands alone, so leave out the objective")
         return dict(options), problem
@@ -57,21 +46,21 @@ class LiveSource(Source):
     def adjust_settings(
         self, options: Options, problem: Problem, given: Settings
     ) -> tuple[Settings, int]:
-        return for_logged_steps(given, problem, _ENDLESS), 1
+        return logged.for_logged_steps(given, problem, _ENDLESS), 1
 
     def openers(self, run: Run) -> dict[str, Opener]:
-        def follow(spec: SessionSpec, stack: ExitStack) -> LoggedEnv:
-            decision_log = stack.enter_context(closing(open_decision_log(run)))
-            return LoggedEnv(partial(next, _as_they_settle(decision_log, spec.steps)), spec.copies)
+        def open_log(spec: SessionSpec, stack: ExitStack) -> logged.LoggedEnv:
+            decision_log = stack.enter_context(closing(DecisionLog(run)))
+            return logged.LoggedEnv(_follow(decision_log, spec.steps), spec.copies)
 
-        return {"the decision log": follow}
+        return {"the decision log": open_log}
 
     def score(
         self, run: Run, options: Options, episodes: int | None, seed: int | None, replica: str = ""
     ) -> dict[str, Any]:
         """What the learner's traffic has really earned, exploring included, and the baseline's."""
         sums = np.zeros((2, 3))
-        for entries in _settled(run):
+        for entries in _sealed(run):
             for power in range(3):
                 sums[:, power] += np.bincount(entries.baseline, entries.decisions.rewards**power, 2)
         learner, baseline = (_earnings(*row) for row in sums.tolist())
@@ -85,9 +74,9 @@ class LiveSource(Source):
 
 
 def _write_decisions(run: Run, path: Path) -> None:
-    """The settled decisions, as a CSV file that `ads-log` reads."""
+    """The sealed decisions, as a CSV file that `ads-log` reads."""
     with path.open("wb") as file:
-        for entries in _settled(run):
+        for entries in _sealed(run):
             _as_table(entries).write_csv(file, include_header=not file.tell())
 
 
@@ -117,12 +106,12 @@ def _earnings(count: float, total: float, squares: float) -> dict[str, Any]:
     return {"episodes": int(count), "mean_return": total / count, "interval": interval}
 
 
-def _settled(run: Run) -> Iterator[Entries]:
-    with closing(open_decision_log(run)) as decision_log:
+def _sealed(run: Run) -> Iterator[Entries]:
+    with closing(DecisionLog(run)) as decision_log:
         yield from decision_log.read(0, decision_log.seal())
 
 
-def _as_they_settle(decision_log: DecisionLog, position: int) -> Iterator[Decisions | None]:
+def _follow(decision_log: DecisionLog, position: int) -> Iterator[logged.Decisions | None]:
     while True:
         if (sealed := decision_log.seal()) <= position:
             time.sleep(_IDLE_SECONDS)

@@ -93,25 +93,22 @@ class Encoding(Fields):
         masked = ["allowed"] if "allowed" in table.columns else []
         for whole in table.batches([*REQUIRED, *self.numbers, *self.categories, *masked]):
             if len(batch := whole.filter(is_held_out(whole, holdout) == held_out)):
-                actions = _places(table, batch, "action", self.actions)
+                actions = _indices(table, batch, "action", self.actions)
                 if actions.has_nulls():
                     cause = "is not one of the policy's actions"
                     raise table.error(batch, actions.is_null(), "action", cause)
                 chosen = actions.to_numpy().astype(index_type(len(self.actions)))
                 masks = self._masks(table, batch, chosen) if masked else None
-                yield Decisions(
-                    [self._observations(table, batch)], chosen, *_rewards(table, batch), masks
-                )
+                observations = [self._observations(table, batch)]
+                yield Decisions(observations, chosen, *_rewards(table, batch), masks)
 
     def _masks(self, table: LogTable, batch: pl.DataFrame, chosen: Array) -> Flags:
         """A cell lists the actions that could be taken, with spaces between. Empty means all."""
         listed = table.text("allowed").str.split(" ").list
         flags = (listed.contains(name).fill_null(True).alias(name) for name in self.actions)
         masks = batch.select(flags).to_numpy(order="c", writable=True)
-        if not (taken := masks[np.arange(len(batch)), chosen]).all():
-            raise table.error(
-                batch, pl.Series(~taken), "allowed", "lacks the action that was taken"
-            )
+        if (wrong := ~masks[np.arange(len(batch)), chosen]).any():
+            raise table.error(batch, pl.Series(wrong), "allowed", "lacks the action that was taken")
         return masks
 
     def _observations(self, table: LogTable, batch: pl.DataFrame) -> Array:
@@ -126,8 +123,8 @@ class Encoding(Fields):
             columns[at] = values.fill_null(mean).to_numpy()
         at = len(self.numbers)
         for name, known in self.categories.items():
-            places = _places(table, batch, name, known).fill_null(len(known)).to_numpy()
-            columns[at : at + len(known)] = np.arange(len(known))[:, None] == places
+            indices = _indices(table, batch, name, known).fill_null(len(known)).to_numpy()
+            columns[at : at + len(known)] = np.arange(len(known))[:, None] == indices
             at += len(known)
         return np.ascontiguousarray(columns.T)
 
@@ -142,8 +139,8 @@ def _present(table: LogTable, batch: pl.DataFrame, column: str) -> pl.Series:
     return batch.select(pl.when(~text.is_in(_MISSING)).then(text))[column]
 
 
-def _places(table: LogTable, batch: pl.DataFrame, column: str, known: list[str]) -> pl.Series:
-    """Each cell's place in `known`, or null."""
+def _indices(table: LogTable, batch: pl.DataFrame, column: str, known: list[str]) -> pl.Series:
+    """Each cell's index in `known`, or null."""
     names = table.text(column).cast(pl.Enum(known), strict=False)
     return batch.select(names.to_physical().cast(pl.Int32))[column]
 

@@ -1,6 +1,6 @@
 """Decisions that were made elsewhere, as one more environment behind the loop."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,33 +26,29 @@ class Decisions(NamedTuple):
     masks: Flags | None = None
 
     def rows(self, picked: Array | slice) -> "Decisions":
-        return Decisions(
-            [array[picked] for array in self.observations],
-            self.actions[picked],
-            self.rewards[picked],
-            self.propensities[picked],
-            None if self.masks is None else self.masks[picked],
-        )
+        observations = [array[picked] for array in self.observations]
+        columns = self.actions[picked], self.rewards[picked], self.propensities[picked]
+        return Decisions(observations, *columns, None if self.masks is None else self.masks[picked])
 
 
 class LoggedEnv:
     """Whatever it is sent, it answers that the logged actions ran, and that each episode is over.
 
-    `more` gives the next decisions, or None if there are none just now.
+    `batches` never ends. It gives None when there are no decisions just now.
     """
 
-    def __init__(self, more: Callable[[], Decisions | None], copies: int) -> None:
-        self._more, self._everyone = more, np.arange(copies, dtype=np.uint32)
+    def __init__(self, batches: Iterator[Decisions | None], copies: int) -> None:
+        self._batches, self._copies = batches, np.arange(copies, dtype=np.uint32)
         self._waiting: Decisions | None = None
 
     def reset(self) -> States:
         if self._waiting is None or not len(self._waiting.actions):
-            self._waiting = self._more()
+            self._waiting = next(self._batches)
         if self._waiting is None or not len(self._waiting.actions):
             return States([], needs_reset=True)
-        self._real = min(len(self._everyone), len(self._waiting.actions))
+        self._real = min(len(self._copies), len(self._waiting.actions))
         # A short batch is filled out with repeats, which are reported as interrupted.
-        self._now = self._waiting.rows(self._everyone % self._real)
+        self._now = self._waiting.rows(self._copies % self._real)
         self._waiting = self._waiting.rows(slice(self._real, None))
         return States(self._now.observations, self._now.masks)
 
@@ -60,11 +56,9 @@ class LoggedEnv:
         pass
 
     def get(self) -> States:
-        reasons = np.where(self._everyone < self._real, np.uint8(TERMINATED), np.uint8(INTERRUPTED))
-        endings, ran = (
-            Endings(self._everyone, reasons),
-            Overrides(self._everyone, [self._now.actions]),
-        )
+        reasons = np.where(self._copies < self._real, np.uint8(TERMINATED), np.uint8(INTERRUPTED))
+        endings = Endings(self._copies, reasons)
+        ran = Overrides(self._copies, [self._now.actions])
         return States(self._now.observations, self._now.masks, 0, endings, ran, needs_reset=True)
 
     def rget(self) -> Lookup:

@@ -1,8 +1,6 @@
 """`ads-log`: a user's click log in place of an environment. It is read here, by the client."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +10,9 @@ from scipy.special import expit
 from agent_service.config.settings import Goal, Settings
 from agent_service.core.exploration import evenly
 from agent_service.core.problem import Problem
-from agent_service.evaluation.off_policy import Tally
+from agent_service.evaluation.off_policy import Estimator
 from agent_service.runs.run import Run
-from agent_service.sources.base import Opener, SessionSpec, Source
+from agent_service.sources.base import Opener, Source
 from agent_service.sources.offline.encoding import Encoding
 from agent_service.sources.offline.logged_env import Decisions, LoggedEnv, for_logged_steps
 from agent_service.sources.offline.options import Options as LogOptions
@@ -49,24 +47,21 @@ class LogSource(Source):
         return for_logged_steps(given, problem, rows), 1
 
     def openers(self, run: Run) -> dict[str, Opener]:
-        def open_log(spec: SessionSpec, _: ExitStack) -> LoggedEnv:
-            return LoggedEnv(partial(next, _cycle(run, spec.steps)), spec.copies)
-
-        return {"the log": open_log}
+        return {"the log": lambda spec, _: LoggedEnv(_cycle(run, spec.steps), spec.copies)}
 
     def score(
         self, run: Run, options: Options, episodes: int | None, seed: int | None, replica: str = ""
     ) -> dict[str, Any]:
-        tallies = {"learned": Tally(), "uniform": Tally()}
+        estimators = {"learned": Estimator(), "uniform": Estimator()}
         at_once = _MOST_VALUES // run.problem.action_grid.count
         for batch in _decisions(options, held_out=True) if episodes != 0 else ():
             for first in range(0, len(batch.actions), at_once):
-                _tally(run, batch.rows(slice(first, first + at_once)), **tallies)
-        if not (learned := tallies["learned"]).rows:
+                _add_rows(run, batch.rows(slice(first, first + at_once)), **estimators)
+        if not (learned := estimators["learned"]).rows:
             if episodes == 0 or options.get("holdout") == 0:
                 return {}
             raise InvalidInputError("the log is too small to tell anything: no row is held out")
-        estimates = {name: tally.summary() for name, tally in tallies.items()}
+        estimates = {name: estimator.summary() for name, estimator in estimators.items()}
         robust = estimates["learned"]["doubly_robust"]
         return {
             "rows": learned.rows,
@@ -105,7 +100,7 @@ def _cycle(run: Run, steps: int) -> Iterator[Decisions]:
             raise InvalidInputError(f"{run.options['log']} no longer has rows to learn from")
 
 
-def _tally(run: Run, batch: Decisions, learned: Tally, uniform: Tally) -> None:
+def _add_rows(run: Run, batch: Decisions, learned: Estimator, uniform: Estimator) -> None:
     """The reward model is the run's own values, which never saw these rows."""
     policy, states = run.policy, (batch.observations, batch.masks)
     if not (probs := policy.probs(*states)):
@@ -116,6 +111,6 @@ def _tally(run: Run, batch: Decisions, learned: Tally, uniform: Tally) -> None:
     predicted = np.where(allowed, predicted, 0)
     if run.description.reward_levels:
         predicted = expit(predicted) if policy.log_odds else predicted.clip(0, 1)
-    for tally, each in (learned, probs.full()), (uniform, evenly(allowed)):
+    for estimator, each in (learned, probs.full()), (uniform, evenly(allowed)):
         expected = np.einsum("ij,ij->i", each, predicted)
-        tally.add(batch.rewards, each[taken] / batch.propensities, predicted[taken], expected)
+        estimator.add(batch.rewards, each[taken] / batch.propensities, predicted[taken], expected)

@@ -15,7 +15,7 @@ from stepwire.core.files import File
 from stepwire.errors import InvalidInputError
 
 REQUIRED = "action", "reward", "propensity"
-PLACE, ROW = " place", " row"
+LINE, ROW = " line", " row"
 """Added columns: a row's line in the file, and its number among the rows that are not empty."""
 
 _HEAD_LINES, _LONGEST_LINE = 60, 1 << 20
@@ -32,14 +32,14 @@ class LogTable:
             head = b"" if parquet else b"".join(islice(lines, _HEAD_LINES))
             self._unit = "row" if parquet else "line"
             self._frame = self._scan_parquet() if parquet else self._scan_csv(head)
-            self.columns = [name for name in self._frame.collect_schema() if name != PLACE]
+            self.columns = [name for name in self._frame.collect_schema() if name != LINE]
 
     def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         for name in set(columns) - set(self.columns):
             raise InvalidInputError(f"{self.path.name} has no column {name}")
         blanks = (pl.col(name).cast(pl.String).str.strip_chars().fill_null("") for name in REQUIRED)
         empty = pl.all_horizontal(cell == "" for cell in blanks)
-        frame = self._frame.filter(~empty).select(PLACE, *columns).with_row_index(ROW)
+        frame = self._frame.filter(~empty).select(LINE, *columns).with_row_index(ROW)
         with self._reading():
             yield from frame.collect_batches(chunk_size=_BATCH_ROWS)
 
@@ -65,7 +65,7 @@ class LogTable:
     ) -> InvalidInputError:
         row = batch.filter(wrong).row(0, named=True)
         cell = "is empty" if row[column] in (None, "") else f"{str(row[column])[:60]!r} {cause}"
-        return InvalidInputError(f"{self.path.name}, {self._unit} {row[PLACE]}: {column} {cell}")
+        return InvalidInputError(f"{self.path.name}, {self._unit} {row[LINE]}: {column} {cell}")
 
     def _scan_csv(self, head: bytes) -> pl.LazyFrame:
         sheet = Sheet(File(self.path.name, head), REQUIRED, SPELLINGS)
@@ -79,20 +79,17 @@ class LogTable:
             infer_schema=False,
         )
         named = (pl.nth(at).alias(name) for name, at in sheet.columns.items())
-        return frame.select(named).with_row_index(PLACE, sheet.header_line + 1)
+        return frame.select(named).with_row_index(LINE, sheet.header_line + 1)
 
     def _scan_parquet(self) -> pl.LazyFrame:
         frame = pl.scan_parquet(self.path, glob=False)
-        keys = {
-            name: column_key(name)
-            for name, kind in frame.collect_schema().items()
-            if not kind.is_nested()
-        }
+        schema = frame.collect_schema()
+        keys = {name: column_key(name) for name, kind in schema.items() if not kind.is_nested()}
         names = {SPELLINGS.get(key, key): name for name, key in keys.items() if key}
         if missing := [name for name in REQUIRED if name not in names]:
             raise InvalidInputError(f"{self.path.name} lacks the column {missing[0]}")
         named = (pl.col(name).alias(key) for key, name in names.items())
-        return frame.select(named).with_row_index(PLACE, 1)
+        return frame.select(named).with_row_index(LINE, 1)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -101,20 +98,17 @@ class LogTable:
         except OSError as error:
             raise InvalidInputError(f"cannot read {self.path}: {error.strerror or error}") from None
         except pl.exceptions.PolarsError as error:
-            self._find_long_row()
+            if self._separator:
+                self._find_long_row()
             raise InvalidInputError(f"{self.path.name}: {str(error).splitlines()[0]}") from None
 
     def _find_long_row(self) -> None:
         """Polars does not say which line it stumbled on."""
-        if self._separator:
-            with (
-                self.path.open(encoding="utf-8-sig", errors="replace", newline="") as file,
-                suppress(csv.Error),
-            ):
-                reader, width = csv.reader(file, delimiter=self._separator), 0
-                for cells in reader:
-                    width = len(cells) if reader.line_num == self._header_line else width
-                    if 0 < width < len(cells):
-                        raise File(self.path.name, b"").error(
-                            "this row has more cells than the header", reader.line_num
-                        )
+        file = self.path.open(encoding="utf-8-sig", errors="replace", newline="")
+        with file, suppress(csv.Error):
+            reader, width = csv.reader(file, delimiter=self._separator), 0
+            for cells in reader:
+                width = len(cells) if reader.line_num == self._header_line else width
+                if 0 < width < len(cells):
+                    cause = "this row has more cells than the header"
+                    raise File(self.path.name, b"").error(cause, reader.line_num)
