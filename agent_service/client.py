@@ -3,8 +3,9 @@
 import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import grpc
 import numpy as np
@@ -28,6 +29,7 @@ from stepwire.wire.values import decode_map, encode_map
 DEFAULT_ADDRESS = "127.0.0.1:50052"
 _QUICK_SECONDS = 30.0
 
+Options = dict[str, Any]
 Record = dict[str, Any]
 """A run, with the fields of `Run` in agent.proto."""
 
@@ -48,7 +50,7 @@ class Decisions(NamedTuple):
     baseline: Array
 
 
-class Agent:
+class Agent(AbstractContextManager["Agent"]):
     """agent.proto documents each call. Close it, or use it in a `with` block."""
 
     def __init__(self, address: str = DEFAULT_ADDRESS, security: Security | None = None) -> None:
@@ -60,7 +62,7 @@ class Agent:
         self,
         env: str,
         /,
-        options: dict[str, Any] | None = None,
+        options: Options | None = None,
         *,
         name: str = "",
         at: Sequence[str] = (),
@@ -100,7 +102,7 @@ class Agent:
     def evaluate(
         self,
         name: str,
-        options: dict[str, Any] | None = None,
+        options: Options | None = None,
         *,
         env: str | None = None,
         **how: Any,
@@ -161,9 +163,6 @@ class Agent:
     def close(self) -> None:
         self._channel.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -185,7 +184,7 @@ class Agent:
             self._descriptions[name] = decode_description(response.description)
         return self._descriptions[name]
 
-    def _choice(self, env: str, options: dict[str, Any] | None) -> Choice:
+    def _choice(self, env: str, options: Options | None) -> Choice:
         if options:
             request = pb.ListOptionsRequest(environment=env)
             listed = self._call(self._stub.ListOptions, request).options

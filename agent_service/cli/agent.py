@@ -85,7 +85,7 @@ def _start_demos(manager: Manager) -> None:
     marker = manager.store.folder / ".demonstrated"
     done = marker.read_text().splitlines() if marker.exists() else []
     custom = [listing.name for listing in manager.directory.listings() if not listing.built_in]
-    for name in (name for name in custom or _DEMOS if name not in done):
+    for name in [each for each in custom or _DEMOS if each not in done]:
         options, steps = _DEMOS.get(name, ({}, None))
         try:
             if manager.directory.service(name).describe(name, options).device:

@@ -165,15 +165,9 @@ def _learn(work: Callable[..., Run], as_json: bool, tracing: bool = False) -> No
     aside = redirect_stdout(sys.stderr) if as_json else nullcontext()
     with aside, closing(Display(bar=not tracing)) as display:
         run = work(callbacks=[display])
-    facts = {
-        "run": str(run.path),
-        "steps": run.steps,
-        "episodes": run.episodes,
-        "seconds": run.seconds,
-        "steps_per_second": run.steps_per_second,
-        "settings": run.settings.model_dump(exclude_none=True),
-        "score": run.score,
-    }
+    counters = "steps", "episodes", "seconds", "steps_per_second"
+    facts = {"run": str(run.path), **{name: getattr(run, name) for name in counters}}
+    facts |= {"settings": run.settings.model_dump(exclude_none=True), "score": run.score}
     _print(facts if as_json else report.run_lines(run))
 
 

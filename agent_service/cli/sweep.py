@@ -26,6 +26,7 @@ from stepwire.core.files import File
 from stepwire.core.options import parse_options
 from stepwire.errors import InvalidInputError, StepwireError
 
+Trials = dict[Path, TrainingRequest]
 AtLeastOne = Parameter(validator=validators.Number(gte=1))
 
 
@@ -55,21 +56,19 @@ def sweep(
         ray: A Ray cluster with Stepwire on every node. Default: this machine.
     """
     usual, endpoint = given(settings), Endpoint([at] if at else [], in_process=not at)
-    first = usual.pop("seed", 0)
+    first_seed = usual.pop("seed", 0)
     found = variants(parse_variations(vary), parse_options(options), usual, seeds)
-    requests = _check(env, [variant.request(first, episodes) for variant in found], endpoint)
+    requests = _check(env, [variant.request(first_seed, episodes) for variant in found], endpoint)
     spec = json.dumps([env, episodes, [*map(_fingerprint, requests)]], indent=2, sort_keys=True)
     folder = out or Path("runs", f"sweep-{_digest(spec.encode())[:10]}")
     folder.mkdir(parents=True, exist_ok=True)
     with holding(folder):
         _claim(folder, spec)
-        paths, left = [], dict[Path, TrainingRequest]()
+        paths, left = [], Trials()
         for number, request in enumerate(requests, 1):
-            trials = {
-                folder / f"{number:03}-seed-{seed}": seed for seed in range(first, first + seeds)
-            }
+            trials = _trials(folder, number, request, range(first_seed, first_seed + seeds))
             paths.append(list(trials))
-            left |= {path: _seeded(request, trials[path]) for path in trials if not path.exists()}
+            left |= {path: trial for path, trial in trials.items() if not path.exists()}
         if left:
             _run(env, left, endpoint, ray)
         measure, rows = results.rank(found, paths)
@@ -80,8 +79,9 @@ def sweep(
         print(*results.lines(measure, rows), f"saved {folder}", sep="\n")
 
 
-def _seeded(request: TrainingRequest, seed: int) -> TrainingRequest:
-    return replace(request, settings=request.settings.model_copy(update={"seed": seed}))
+def _trials(folder: Path, number: int, request: TrainingRequest, seeds: range) -> Trials:
+    seeded = (request.settings.model_copy(update={"seed": seed}) for seed in seeds)
+    return {folder / f"{number:03}-seed-{it.seed}": replace(request, settings=it) for it in seeded}
 
 
 def _check(env: str, requests: list[TrainingRequest], endpoint: Endpoint) -> list[TrainingRequest]:
@@ -116,9 +116,7 @@ def _claim(folder: Path, spec: str) -> None:
         raise InvalidInputError(f"{folder} holds something other than this sweep")
 
 
-def _run(
-    env: str, trials: Mapping[Path, TrainingRequest], endpoint: Endpoint, address: str | None
-) -> None:
+def _run(env: str, trials: Trials, endpoint: Endpoint, address: str | None) -> None:
     with cluster.connected(address) as ray:
         remote = ray.remote(run_trial)
         waiting = {remote.remote(env, request, endpoint): path for path, request in trials.items()}

@@ -13,7 +13,7 @@ from google.protobuf import proto
 
 from agent_service import api
 from agent_service.runs.run import Run
-from agent_service.server.worker import start_as_child
+from agent_service.server.worker import as_child
 from stepwire.errors import LimitError, StepwireError, out_of_memory
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.values import decode_map, encode_map
@@ -46,21 +46,15 @@ def _receive(stream: IO[bytes]) -> dict[str, Any] | None:
     return decode_map(message) if message else None
 
 
-def main() -> None:
-    asked = _receive(sys.stdin.buffer) or sys.exit()
-    start_as_child()
-    answer: dict[str, Any]
+def _answer(request: dict[str, Any]) -> dict[str, Any]:
     try:
-        answer = {"score": json.dumps(api.evaluate(asked.pop("run"), **asked))}
+        return {"score": json.dumps(api.evaluate(request.pop("run"), **request))}
     except StepwireError as error:
-        answer = {"status": error.status, "error": str(error)}
+        return {"status": error.status, "error": str(error)}
     except MemoryError as error:
-        answer = {"status": LimitError.status, "error": out_of_memory(error)}
-    _send(answer, sys.stdout.buffer)
+        return {"status": LimitError.status, "error": out_of_memory(error)}
 
 
-if __name__ == "__main__":
-    try:
-        main()
-    except KeyboardInterrupt:
-        sys.exit(130)
+if __name__ == "__main__" and (request := _receive(sys.stdin.buffer)):
+    with as_child():
+        _send(_answer(request), sys.stdout.buffer)

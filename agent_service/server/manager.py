@@ -57,13 +57,11 @@ class Manager:
         self.scheduler.check_room()
         out = self.store.path_for(name) if name else None
         endpoint = self.directory.find(environment, at)
-        request = launch.TrainingRequest(
-            options,
-            *_safe_settings(settings, self.store.algorithms),
-            _check_episodes(episodes),
-            self.store.open_with_policy(start_from) if start_from else None,
-            [self.store.open(each) for each in recorded],
-        )
+        chosen, files = _safe_settings(settings, self.store.algorithms)
+        _check_episodes(episodes)
+        origin = self.store.open_with_policy(start_from) if start_from else None
+        recordings = [self.store.open(each) for each in recorded]
+        request = launch.TrainingRequest(options, chosen, files, episodes, origin, recordings)
         if out and (out / "run.json").exists():
             raise InvalidInputError(f"there is a run named {name} already")
         with open_source(environment, Endpoint(**endpoint)) as source:
@@ -184,9 +182,8 @@ def _safe_settings(
     names = {key: file.name for key, file in files.items()}
     settings = Settings.parse({**values, **names}, "setting")
     for key in file_settings(settings).keys() ^ files.keys():
-        raise InvalidInputError(
-            f"{key} takes no file" if key in files else f"send the file for {key}, not its path"
-        )
+        cause = f"{key} takes no file" if key in files else f"send the file for {key}, not its path"
+        raise InvalidInputError(cause)
     name = settings.algorithm or ""
     if name in registered:
         settings = settings.model_copy(update={"algorithm": registered[name]})
@@ -198,7 +195,6 @@ def _safe_settings(
     return settings, files
 
 
-def _check_episodes(episodes: int | None) -> int | None:
+def _check_episodes(episodes: int | None) -> None:
     if (episodes or 0) > _MOST_EPISODES:
         raise InvalidInputError(f"an agent scores on at most {_MOST_EPISODES:,} episodes")
-    return episodes

@@ -41,17 +41,11 @@ class Servicer(AgentServiceServicer):
 
     @answering
     def StartRun(self, request: pb.StartRunRequest) -> pb.StartRunResponse:
+        env, episodes = request.environment, _optional(request, "episodes")
+        how = {key: getattr(request, key) for key in ("name", "at", "start_from", "recorded")}
         with self._streams:
-            record = self._manager.start(
-                request.environment.name,
-                decode_map(request.environment.options),
-                decode_map(request.settings),
-                name=request.name,
-                at=request.at,
-                episodes=_optional(request, "episodes"),
-                start_from=request.start_from,
-                recorded=request.recorded,
-            )
+            options, settings = decode_map(env.options), decode_map(request.settings)
+            record = self._manager.start(env.name, options, settings, episodes=episodes, **how)
         return pb.StartRunResponse(run=_encode(record))
 
     @answering

@@ -86,7 +86,7 @@ def zipped(run: Run) -> Iterator[bytes]:
     """
     file = tempfile.TemporaryFile()  # noqa: SIM115 - `pieces` closes it
     with zipfile.ZipFile(file, "w") as archive, tempfile.TemporaryDirectory() as scratch:
-        for path in (path for pattern in _ZIPPED for path in run.path.glob(pattern)):
+        for path in [found for pattern in _ZIPPED for found in run.path.glob(pattern)]:
             archive.writestr(str(path.relative_to(run.path)), path.read_bytes())
         with archive.open(checkpoints.NEWEST, "w", force_zip64=True) as entry:
             np.savez(entry, allow_pickle=False, **run.policy.arrays)

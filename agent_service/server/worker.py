@@ -10,6 +10,8 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from agent_service.runs.run import Run
@@ -23,7 +25,8 @@ from stepwire.core.process import log
 from stepwire.errors import StepwireError, UnreachableError, out_of_memory
 
 
-def start_as_child() -> None:
+@contextmanager
+def as_child() -> Iterator[None]:
     """Run behind the agent's own work, such as Act, and stop when it closes standard input."""
 
     def wait_for_the_agent() -> None:
@@ -33,8 +36,12 @@ def start_as_child() -> None:
     if sys.platform != "win32":
         os.nice(5)
     terminal.escape_output()
-    process.run_as_service()
-    threading.Thread(target=wait_for_the_agent, daemon=True).start()
+    try:
+        process.run_as_service()
+        threading.Thread(target=wait_for_the_agent, daemon=True).start()
+        yield
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def _work(run: Run, endpoint: Endpoint) -> None:
@@ -53,8 +60,7 @@ def _work(run: Run, endpoint: Endpoint) -> None:
 
 
 def main(folder: Path, endpoint: Endpoint, trust: list[str]) -> None:
-    start_as_child()
-    with holding(folder, wait=True):  # the last agent's worker may still be saving
+    with as_child(), holding(folder, wait=True):  # the last agent's worker may still be saving
         run = Run.open(folder, trust)
         run.status = "queued"
         try:
@@ -70,7 +76,4 @@ def main(folder: Path, endpoint: Endpoint, trust: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main(Path(sys.argv[1]), Endpoint(**json.loads(sys.argv[2])), sys.argv[3:])
-    except KeyboardInterrupt:
-        sys.exit(130)
+    main(Path(sys.argv[1]), Endpoint(**json.loads(sys.argv[2])), sys.argv[3:])

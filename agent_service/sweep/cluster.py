@@ -37,10 +37,14 @@ def private_variables(home: Path) -> dict[str, str]:
 def connected(address: str | None) -> Iterator[Any]:
     """Gives the `ray` module. A private instance changes this process's variables for good."""
     plugins.need("ray", "ray")
+    if address:  # Ray itself would try an unreachable one for many minutes
+        host, port = split_address(address.removeprefix("ray://"))
+        try:
+            socket.create_connection((host.strip("[]"), port), timeout=5).close()
+        except OSError as error:
+            raise UnreachableError(f"cannot reach Ray at {address}: {error}") from None
     with tempfile.TemporaryDirectory() as home:
-        if address:
-            _check_reachable(address)
-        else:
+        if not address:
             os.environ.update(private_variables(Path(home)))
         import ray
 
@@ -53,12 +57,3 @@ def connected(address: str | None) -> Iterator[Any]:
             yield ray
         finally:
             ray.shutdown()
-
-
-def _check_reachable(address: str) -> None:
-    """Ray itself would try for many minutes."""
-    host, port = split_address(address.removeprefix("ray://"))
-    try:
-        socket.create_connection((host.strip("[]"), port), timeout=5).close()
-    except OSError as error:
-        raise UnreachableError(f"cannot reach Ray at {address}: {error}") from None

@@ -33,19 +33,17 @@ def optimum_if_small(
 ) -> Solution | None:
     """None if there is no model, or no finite optimum, or finding it would pass the budget."""
     with suppress(UnboundedTotalError):
-        return _solve_if_small(service, name, options, problem)
+        return _try_solve(service, name, options, problem)
     return None
 
 
 def refuse_unbounded(service: Service, name: str, options: Options, problem: Problem) -> None:
     """Raise if a solve within the budget shows that the total reward has no finite optimum."""
     if problem.objective == "total":
-        _solve_if_small(service, name, options, problem)
+        _try_solve(service, name, options, problem)
 
 
-def _solve_if_small(
-    service: Service, name: str, options: Options, problem: Problem
-) -> Solution | None:
+def _try_solve(service: Service, name: str, options: Options, problem: Problem) -> Solution | None:
     if not problem.description.has_model:
         return None
     states = int(problem.description.observations.leaves[0].counts)
@@ -100,9 +98,7 @@ def _exact_value(policy: Policy, process: Process) -> float:
 
 
 def _within_limit(process: Process, problem: Problem, probs: Floats | None = None) -> float:
-    """A policy's value over one time limit or, with none given, that of the best policy that
-    knows the steps left.
-    """
+    """A policy's value over one time limit, or else the best one's that knows the steps left."""
     limit, values = problem.description.time_limit, np.zeros(len(process.states))
     if probs is not None:
         process = process.following(probs)

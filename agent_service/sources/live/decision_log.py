@@ -160,9 +160,9 @@ class DecisionLog:
     def _writing(self, syncing: str) -> Iterator[sqlite3.Connection]:
         with self._guarded(), self._lock:
             self._db.execute(f"PRAGMA synchronous = {syncing}")
-            with self._db as db:
-                db.execute("BEGIN IMMEDIATE")
-                yield db
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                yield self._db
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

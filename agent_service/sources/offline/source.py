@@ -52,16 +52,16 @@ class LogSource(Source):
     def score(
         self, run: Run, options: Options, episodes: int | None, seed: int | None, replica: str = ""
     ) -> dict[str, Any]:
-        estimators = {"learned": Estimator(), "uniform": Estimator()}
+        learned, uniform = Estimator(), Estimator()
         at_once = _MOST_VALUES // run.problem.action_grid.count
         for batch in _decisions(options, held_out=True) if episodes != 0 else ():
             for first in range(0, len(batch.actions), at_once):
-                _add_rows(run, batch.rows(slice(first, first + at_once)), **estimators)
-        if not (learned := estimators["learned"]).rows:
+                _add_rows(run, batch.rows(slice(first, first + at_once)), learned, uniform)
+        if not learned.rows:
             if episodes == 0 or options.get("holdout") == 0:
                 return {}
             raise InvalidInputError("the log is too small to tell anything: no row is held out")
-        estimates = {name: estimator.summary() for name, estimator in estimators.items()}
+        estimates = {"learned": learned.summary(), "uniform": uniform.summary()}
         robust = estimates["learned"]["doubly_robust"]
         return {
             "rows": learned.rows,
