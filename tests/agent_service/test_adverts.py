@@ -9,7 +9,7 @@ import pytest
 
 import agent_service
 import stepwire
-from agent_service.evaluation.off_policy import Tally
+from agent_service.evaluation.off_policy import Estimator
 from stepwire.errors import InvalidInputError
 from tests import reference
 from tests.helpers import regret, train, world, write_log
@@ -82,14 +82,14 @@ def test_the_open_bandit_logs_give_their_published_figures(shared_data, name, cl
     assert "too small to tell" in run.score["verdict"]
     whole = agent_service.evaluate(run, {"holdout": 1})
     assert (whole["rows"], whole["logged"]["value"]) == (10_000, clicks / 10_000)
-    assert "flatter" in whole["verdict"]
+    assert "optimistic" in whole["verdict"]
     uniform = whole["estimates"]["uniform"]
     found = [round(uniform[key]["value"], 6) for key in ("inverse_propensity", "self_normalised")]
     assert found == ([0.003009, 0.003189] if name == "bts_men" else [0.0046, 0.0046])
 
 
 def test_the_estimators_on_numbers_checked_by_hand():
-    tally = Tally()
+    tally = Estimator()
     tally.add(
         *np.array([[1, 0, 1, 0], [2, 4, 0, 0], [0.5, 0.25, 0.5, 0.5], [0.5, 0.25, 0.1, 0.15]])
     )

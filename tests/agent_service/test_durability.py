@@ -116,6 +116,7 @@ def test_a_full_disk_is_named_and_leaves_the_last_good_checkpoint():
     assert stepwire_json("resume", "run")["steps"] >= 4000
 
 
+@pytest.mark.slow
 def test_damage_anywhere_in_a_checkpoint_is_named_and_the_one_before_remains():
     train("gridworld", steps=2000, out="run")
     good = agent_service.resume("run", steps=4000).policy.weights

@@ -26,6 +26,7 @@ def value_of(policy, options=None, **goal):
     return solve("mdp", options, policy="mine.csv", **goal)
 
 
+@pytest.mark.slow
 def test_solve_gives_q_and_the_final_states():
     flags = "solve", "mdp", "--set", f"table={table(LOOP)['table']}", "--gamma", 0.5
     assert stepwire(*flags).stdout.splitlines() == [

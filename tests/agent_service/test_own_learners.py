@@ -67,6 +67,7 @@ def test_the_example_is_short():
     assert len((ROOT / "examples" / "cross_entropy.py").read_text().splitlines()) < 80
 
 
+@pytest.mark.slow
 def test_a_learner_that_is_not_linear_trains_resumes_and_scores():
     hyper = {"hidden": "3", "population": 50}
     run = train("gym:CartPole-v1", algorithm=CROSS_ENTROPY, hyper=hyper, steps=3000, episodes=0)

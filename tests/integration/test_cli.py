@@ -151,6 +151,7 @@ def test_a_service_that_dies_is_reported_and_what_was_learned_is_kept():
     assert_saved("failed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "damage", "cause"),
     [

@@ -31,12 +31,14 @@ def python(code, **keywords):
     return subprocess.check_output(command, text=True, timeout=90, **keywords)
 
 
+@pytest.mark.slow
 def test_the_memory_check_sees_a_ulimit():
     flags = "train", "plane", "--bins", "200,200,500", *QUICK
     error = stepwire(*flags, status=1, **capped(resource.RLIMIT_AS, 3 * 10**9)).stderr
     assert "needs 3.2 GB of memory, and this process's ulimit leaves" in error
 
 
+@pytest.mark.slow
 def test_running_out_of_memory_is_one_line():
     Path("greedy.py").write_text(
         "from agent_service.algorithms import Algorithm\n"
@@ -47,6 +49,7 @@ def test_running_out_of_memory_is_one_line():
     assert error == "error: out of memory; use fewer bins or copies\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [100, 3000], ids=["description", "checkpoint"])
 def test_a_full_disk_as_a_run_starts_does_not_block_the_retry(size):
     train("gridworld", steps=100)  # so that no kernel is left to cache
@@ -55,6 +58,7 @@ def test_a_full_disk_as_a_run_starts_does_not_block_the_retry(size):
     assert train("gridworld", steps=100, out="run").steps >= 100
 
 
+@pytest.mark.slow
 def test_a_full_disk_during_an_export_does_not_block_the_retry():
     train("gridworld", steps=1000, out="run")
     full = capped(resource.RLIMIT_FSIZE, 300)
@@ -81,6 +85,7 @@ def test_ctrl_c_as_a_run_starts_does_not_block_the_retry(monkeypatch, synced):
         assert agent_service.resume("run").is_complete
 
 
+@pytest.mark.slow
 def test_a_kill_as_a_run_starts_does_not_block_the_retry():
     python(
         "import os, agent_service; os.fsync = lambda _: os._exit(0)\n"
@@ -93,6 +98,7 @@ def test_a_kill_as_a_run_starts_does_not_block_the_retry():
     assert train("gridworld", steps=100, out="run").is_complete
 
 
+@pytest.mark.slow
 def test_kernels_run_where_no_cache_can_be_written():
     nowhere = {"NUMBA_CACHE_DIR": "/dev/null/cache"}  # not even for root
     variables = os.environ | nowhere | {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
@@ -100,6 +106,7 @@ def test_kernels_run_where_no_cache_can_be_written():
     assert python(code, env=variables) == "[1]\n"
 
 
+@pytest.mark.slow
 def test_close_returns_while_a_later_forked_child_lives():
     code = """if True:
         import os, stepwire
@@ -113,6 +120,7 @@ def test_close_returns_while_a_later_forked_child_lives():
     assert python(code) == "closed\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own", [True, False])
 def test_the_pytest_plugin_suits_any_project(own):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -124,6 +132,7 @@ def test_the_pytest_plugin_suits_any_project(own):
     subprocess.run(command, check=True, env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "status"),
     [("solve mdp", 0), ("train mdp --trace --steps 2 --in-process", 0), ("solve mdp --gamma 1", 2)],
