@@ -50,6 +50,10 @@ class BatchedEnv(ABC):
         """As `render` or, if the last step ended that copy's episode, the state it ended on."""
         return self.render()
 
+    def render_others(self) -> Sequence[Array | str]:
+        """A frame of each copy after the first, if it draws those."""
+        return ()
+
     def stop(self) -> None:  # noqa: B027
         """Bring a device to rest. Unlike the other calls, this one can come at any time."""
 

@@ -11,24 +11,29 @@ from env_service.runtime.failures import environment_failure
 from env_service.runtime.guard import Guard, Liveness
 from env_service.runtime.guarded_env import GuardedEnv
 from stepwire.core import limits
-from stepwire.core.arrays import Array
 from stepwire.core.description import Description
-from stepwire.core.masks import reset_mask
 from stepwire.core.process import log
+from stepwire.core.resets import check_options
 from stepwire.errors import InvalidInputError, LimitError, NotFoundError, NotReadyError, unknown
 from stepwire.v1 import environment_pb2 as pb
-from stepwire.wire.arrays import encode_array, read_batch
+from stepwire.wire.arrays import read_batch
 from stepwire.wire.descriptions import encode_description
+from stepwire.wire.frames import write_frame
 from stepwire.wire.outcomes import write_outcome
 from stepwire.wire.values import decode_map
 
 
 class Session:
-    """Checks each request and runs it at most once: a repeat gets the last response again."""
+    """Checks each request and runs it at most once: a repeat gets the last response again.
+
+    Reset options hold no text, which could name a path, unless `text_options` is set.
+    """
 
     _env: BatchedEnv
 
-    def __init__(self, factory: EnvFactory, request: pb.Open, guard: Guard | None) -> None:
+    def __init__(
+        self, factory: EnvFactory, request: pb.Open, guard: Guard | None, text_options: bool = False
+    ) -> None:
         self.name, self.description = request.environment.name, factory.description
         _check_copies(self.name, self.description, request.copies)
         if not request.lease_seconds >= 0:
@@ -42,7 +47,7 @@ class Session:
         self._factory, self._count, self.guard = factory, request.copies, guard
         self.streams: list[Callable[[], bool]] = []
         """For each stream that is attached, whether it is still connected."""
-        self._render_mode = request.render_mode
+        self._render_mode, self._text_options = request.render_mode, text_options
         self._started = False
         self._lock = threading.RLock()
         self._last = pb.SessionResponse()
@@ -100,23 +105,28 @@ class Session:
             return self.close
         if command == "reset":
             seed = request.reset.seed if request.reset.HasField("seed") else None
-            options = _reset_options(request.reset.options)
-            reset_mask(options, self._count)  # a bad one is refused here
+            options = decode_map(request.reset.options)
+            modes = self.description.autoreset_modes
+            check_options(options, self._count, modes, self._text_options)
             self._started = True
             return lambda: write_outcome(response.outcome, self._env.reset(seed, options))
         if not self._started:
             raise NotReadyError(f"reset the environment before its first {command}")
         if command == "step":
-            layout = self.description.actions
-            actions = read_batch(request.step.actions, layout, self._count, bounded=True)
+            layout, free = self.description.accepted_actions, self.description.unbounded_actions
+            actions = read_batch(request.step.actions, layout, self._count, bounded=not free)
             if isinstance(self._env, GuardedEnv):
                 self.description.refuse_masked(self._env.masks, actions)
             self.steps += self._count
             return lambda: write_outcome(response.outcome, self._env.step(actions))
         if not self._render_mode:
             raise NotReadyError("the session was opened with no render mode")
-        render = self._env.render_final if request.render.final else self._env.render
-        return lambda: _write_frame(response.frame, render())
+        return partial(self._render, request.render, response.frame)
+
+    def _render(self, request: pb.Render, message: pb.Frame) -> None:
+        write_frame(message, self._env.render_final() if request.final else self._env.render())
+        for frame in self._env.render_others() if request.every_copy else ():
+            write_frame(message.others.add(), frame)
 
     def _open(self, request: pb.Open, response: pb.SessionResponse) -> None:
         response.opened.CopyFrom(encode_description(self.description))
@@ -131,13 +141,6 @@ class Session:
         return any(is_connected() for is_connected in self.streams.copy())
 
 
-def _write_frame(message: pb.Frame, frame: Array | str) -> None:
-    if isinstance(frame, str):
-        message.text = frame
-    else:
-        message.pixels.CopyFrom(encode_array(frame))
-
-
 def _check_copies(name: str, description: Description, copies: int) -> None:
     limit = description.widest_batch
     if copies < 1:
@@ -146,11 +149,3 @@ def _check_copies(name: str, description: Description, copies: int) -> None:
         raise LimitError(f"a session of {name} holds at most {limit:,} copies, not {copies:,}")
     if description.fixed_copies and copies != limit:
         raise InvalidInputError(f"a session of {name} holds exactly {limit} copies, not {copies}")
-
-
-def _reset_options(message: pb.Map) -> dict[str, object]:
-    """The options for an environment's `reset`: only numbers, since text could name a path."""
-    for name, value in message.entries.items():
-        if value.WhichOneof("kind") not in ("flag", "integer", "number", "array"):
-            raise InvalidInputError(f"reset option {name!r} must be a number or an array")
-    return decode_map(message)

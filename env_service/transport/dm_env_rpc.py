@@ -93,6 +93,7 @@ class JoinedWorld:
             if (value.dtype, value.shape) != (dtype, leaf.shape):
                 raise InvalidInputError(f"{leaf.name} must be {dtype} of shape {leaf.shape}")
             batch.append(leaf.pack(value, 1))
+            leaf.check(batch[-1], bounded=True)
         return layout.unstack(batch)[0]
 
 

@@ -13,10 +13,11 @@ from stepwire.core.outcome import Outcome
 from stepwire.errors import EnvironmentFailedError, InvalidInputError, NotReadyError, StepwireError
 from stepwire.numerics.lookup import Lookup
 from stepwire.v1 import environment_pb2 as pb
-from stepwire.wire.arrays import decode_array, write_batch
+from stepwire.wire.arrays import write_batch
 from stepwire.wire.descriptions import decode_description
+from stepwire.wire.frames import read_frame
 from stepwire.wire.outcomes import OutcomeReader
-from stepwire.wire.values import encode_map
+from stepwire.wire.values import encode_map, refuse_object
 
 TIMEOUT_SECONDS = 60.0
 _OPEN_SECONDS = 300.0
@@ -63,7 +64,9 @@ class Session(AbstractContextManager["Session"]):
         """Start a new episode in every copy. If the outcome has endings, a device refused."""
         if seed is not None and not 0 <= seed < 1 << 64:
             raise InvalidInputError(f"a seed must be from 0 to 2**64 - 1, not {seed}")
-        self._send(pb.SessionRequest(reset=pb.Reset(seed=seed, options=encode_map(options or {}))))
+        message = encode_map(options or {}, refuse_object)
+        self._send(pb.SessionRequest(reset=pb.Reset(seed=seed, options=message)))
+        self._reader.expect(options or {})
         self._outcome = self._read(stepped=False)
         if self._outcome.endings:
             time.sleep(_REFUSED_SECONDS)
@@ -99,9 +102,12 @@ class Session(AbstractContextManager["Session"]):
 
     def render(self, *, final: bool = False) -> Array | str:
         """The first copy as pixels or as text, by the mode that the session was opened with."""
-        self._send(pb.SessionRequest(render=pb.Render(final=final)))
-        frame = self._receive("frame", self._timeout).frame
-        return decode_array(frame.pixels) if frame.HasField("pixels") else frame.text
+        return read_frame(self._frame(pb.Render(final=final)))
+
+    def render_all(self, *, final: bool = False) -> list[Array | str]:
+        """Every copy or, where the environment draws no others, the first alone."""
+        frame = self._frame(pb.Render(final=final, every_copy=True))
+        return [read_frame(each) for each in (frame, *frame.others)]
 
     def close(self) -> None:
         """Free the session. If the service cannot be told, it does so when the lease ends."""
@@ -114,6 +120,10 @@ class Session(AbstractContextManager["Session"]):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _frame(self, request: pb.Render) -> pb.Frame:
+        self._send(pb.SessionRequest(render=request))
+        return self._receive("frame", self._timeout).frame
 
     def _send(self, request: pb.SessionRequest) -> None:
         if self.closed:

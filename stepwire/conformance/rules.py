@@ -185,7 +185,7 @@ def time_limit(env: EnvUnderTest) -> None:
 @Rule(moves=True, when=lambda it: it.render_modes)
 def rendering(env: EnvUnderTest) -> None:
     """Answer Render with text for "ansi", and with UINT8 (height, width, 3) for "rgb_array"."""
-    for mode in env.description.render_modes:
+    for mode in sorted({"ansi", "rgb_array"} & set(env.description.render_modes)):
         session = RawSession(env).open(render_mode=mode).reset()
         frame = session.request(render=pb.Render()).frame
         session.close()
@@ -249,6 +249,8 @@ def _out_of_range(description: Description) -> float | None:
     leaf = description.actions.leaves[0]
     if leaf.dtype.kind == "f":
         return np.nan
+    if description.unbounded_actions and not leaf.counted:
+        return None
     highest = int(leaf.counts.max() - 1 if leaf.counted else leaf.high.max())
     return highest + 1 if leaf.dtype.kind != "b" and highest < np.iinfo(leaf.dtype).max else None
 

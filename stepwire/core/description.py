@@ -1,7 +1,7 @@
 """What an environment declares about itself. environment.proto documents each field."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from stepwire.core import limits
 from stepwire.core.arrays import Batch, Flags
 from stepwire.core.masks import MaskLayout
-from stepwire.core.outcome import INTERRUPTED, ONLY_COPY, Endings, Outcome
+from stepwire.core.outcome import INTERRUPTED, ONLY_COPY, Endings, Info, Outcome
 from stepwire.core.spaces import Layout, Space
 from stepwire.errors import InvalidInputError
 
@@ -23,6 +23,15 @@ class Device:
     control_period: float = 0.0
     command_timeout: float = 0.5
     manual_reset: bool = False
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What Gymnasium's registry says of an environment."""
+
+    id: str
+    reward_threshold: float | None = None
+    nondeterministic: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,10 @@ class Description:
     render_modes: Sequence[str] = ()
     independent_copies: bool = False
     drift_steps: int = 0
+    autoreset_modes: Sequence[str] = ()
+    unbounded_actions: bool = False
+    metadata: Info = field(default_factory=dict, compare=False)
+    spec: Spec | None = None
 
     @cached_property
     def observations(self) -> Layout:
@@ -55,7 +68,23 @@ class Description:
 
     @cached_property
     def actions(self) -> Layout:
-        return Layout(self.action_space, "action")
+        layout = Layout(self.action_space, "action")
+        for name, space in layout.left_out.items():
+            raise InvalidInputError(
+                f"{name} is in {space!r:.100}, which is not an array; use "
+                "Discrete, Box, MultiDiscrete, MultiBinary, Tuple or Dict"
+            )
+        return layout
+
+    @cached_property
+    def verbatim_observations(self) -> Layout:
+        """The layout of observations after a reset that asked for them as they are."""
+        return Layout(self.observation_space, "observation", verbatim=True)
+
+    @cached_property
+    def accepted_actions(self) -> Layout:
+        """The widest layout in which a step may give its actions."""
+        return Layout(self.actions.space, "action", verbatim=self.unbounded_actions)
 
     @cached_property
     def masking(self) -> MaskLayout:

@@ -104,7 +104,7 @@ class DescribeEnvironmentResponse(_message.Message):
     def __init__(self, description: _Optional[_Union[Description, _Mapping]] = ...) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ("observation_space", "action_space", "discount", "time_limit", "max_copies", "fixed_copies", "exclusive", "step_seconds", "reward_levels", "has_masks", "has_model", "reward_window", "device", "action_names", "state_names", "grid", "render_modes", "independent_copies", "drift_steps")
+    __slots__ = ("observation_space", "action_space", "discount", "time_limit", "max_copies", "fixed_copies", "exclusive", "step_seconds", "reward_levels", "has_masks", "has_model", "reward_window", "device", "action_names", "state_names", "grid", "render_modes", "independent_copies", "drift_steps", "autoreset_modes", "unbounded_actions", "metadata", "spec")
     OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
     ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
     DISCOUNT_FIELD_NUMBER: _ClassVar[int]
@@ -124,6 +124,10 @@ class Description(_message.Message):
     RENDER_MODES_FIELD_NUMBER: _ClassVar[int]
     INDEPENDENT_COPIES_FIELD_NUMBER: _ClassVar[int]
     DRIFT_STEPS_FIELD_NUMBER: _ClassVar[int]
+    AUTORESET_MODES_FIELD_NUMBER: _ClassVar[int]
+    UNBOUNDED_ACTIONS_FIELD_NUMBER: _ClassVar[int]
+    METADATA_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
     observation_space: Space
     action_space: Space
     discount: float
@@ -143,7 +147,21 @@ class Description(_message.Message):
     render_modes: _containers.RepeatedScalarFieldContainer[str]
     independent_copies: bool
     drift_steps: int
-    def __init__(self, observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., discount: _Optional[float] = ..., time_limit: _Optional[int] = ..., max_copies: _Optional[int] = ..., fixed_copies: bool = ..., exclusive: bool = ..., step_seconds: _Optional[float] = ..., reward_levels: _Optional[_Iterable[float]] = ..., has_masks: bool = ..., has_model: bool = ..., reward_window: _Optional[int] = ..., device: _Optional[_Union[Device, _Mapping]] = ..., action_names: _Optional[_Iterable[str]] = ..., state_names: _Optional[_Iterable[str]] = ..., grid: _Optional[_Iterable[str]] = ..., render_modes: _Optional[_Iterable[str]] = ..., independent_copies: bool = ..., drift_steps: _Optional[int] = ...) -> None: ...
+    autoreset_modes: _containers.RepeatedScalarFieldContainer[str]
+    unbounded_actions: bool
+    metadata: Map
+    spec: Spec
+    def __init__(self, observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., discount: _Optional[float] = ..., time_limit: _Optional[int] = ..., max_copies: _Optional[int] = ..., fixed_copies: bool = ..., exclusive: bool = ..., step_seconds: _Optional[float] = ..., reward_levels: _Optional[_Iterable[float]] = ..., has_masks: bool = ..., has_model: bool = ..., reward_window: _Optional[int] = ..., device: _Optional[_Union[Device, _Mapping]] = ..., action_names: _Optional[_Iterable[str]] = ..., state_names: _Optional[_Iterable[str]] = ..., grid: _Optional[_Iterable[str]] = ..., render_modes: _Optional[_Iterable[str]] = ..., independent_copies: bool = ..., drift_steps: _Optional[int] = ..., autoreset_modes: _Optional[_Iterable[str]] = ..., unbounded_actions: bool = ..., metadata: _Optional[_Union[Map, _Mapping]] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ...) -> None: ...
+
+class Spec(_message.Message):
+    __slots__ = ("id", "reward_threshold", "nondeterministic")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    REWARD_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    NONDETERMINISTIC_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    reward_threshold: float
+    nondeterministic: bool
+    def __init__(self, id: _Optional[str] = ..., reward_threshold: _Optional[float] = ..., nondeterministic: bool = ...) -> None: ...
 
 class Device(_message.Message):
     __slots__ = ("control_period", "command_timeout", "manual_reset")
@@ -236,18 +254,24 @@ class Close(_message.Message):
     def __init__(self) -> None: ...
 
 class Render(_message.Message):
-    __slots__ = ("final",)
+    __slots__ = ("final", "every_copy")
     FINAL_FIELD_NUMBER: _ClassVar[int]
+    EVERY_COPY_FIELD_NUMBER: _ClassVar[int]
     final: bool
-    def __init__(self, final: bool = ...) -> None: ...
+    every_copy: bool
+    def __init__(self, final: bool = ..., every_copy: bool = ...) -> None: ...
 
 class Frame(_message.Message):
-    __slots__ = ("pixels", "text")
+    __slots__ = ("pixels", "text", "value", "others")
     PIXELS_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    OTHERS_FIELD_NUMBER: _ClassVar[int]
     pixels: Array
     text: str
-    def __init__(self, pixels: _Optional[_Union[Array, _Mapping]] = ..., text: _Optional[str] = ...) -> None: ...
+    value: Value
+    others: _containers.RepeatedCompositeFieldContainer[Frame]
+    def __init__(self, pixels: _Optional[_Union[Array, _Mapping]] = ..., text: _Optional[str] = ..., value: _Optional[_Union[Value, _Mapping]] = ..., others: _Optional[_Iterable[_Union[Frame, _Mapping]]] = ...) -> None: ...
 
 class Outcome(_message.Message):
     __slots__ = ("observations", "rewards", "masks", "endings", "infos", "overrides", "late_rewards")
@@ -380,7 +404,7 @@ class Status(_message.Message):
     def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Space(_message.Message):
-    __slots__ = ("discrete", "box", "multi_discrete", "multi_binary", "tuple", "dict")
+    __slots__ = ("discrete", "box", "multi_discrete", "multi_binary", "tuple", "dict", "text", "sequence", "graph", "one_of", "custom")
     class Discrete(_message.Message):
         __slots__ = ("n", "start", "type")
         N_FIELD_NUMBER: _ClassVar[int]
@@ -421,32 +445,60 @@ class Space(_message.Message):
         keys: _containers.RepeatedScalarFieldContainer[str]
         spaces: _containers.RepeatedCompositeFieldContainer[Space]
         def __init__(self, keys: _Optional[_Iterable[str]] = ..., spaces: _Optional[_Iterable[_Union[Space, _Mapping]]] = ...) -> None: ...
+    class Text(_message.Message):
+        __slots__ = ("min_length", "max_length", "characters")
+        MIN_LENGTH_FIELD_NUMBER: _ClassVar[int]
+        MAX_LENGTH_FIELD_NUMBER: _ClassVar[int]
+        CHARACTERS_FIELD_NUMBER: _ClassVar[int]
+        min_length: int
+        max_length: int
+        characters: str
+        def __init__(self, min_length: _Optional[int] = ..., max_length: _Optional[int] = ..., characters: _Optional[str] = ...) -> None: ...
+    class Sequence(_message.Message):
+        __slots__ = ("space", "stack")
+        SPACE_FIELD_NUMBER: _ClassVar[int]
+        STACK_FIELD_NUMBER: _ClassVar[int]
+        space: Space
+        stack: bool
+        def __init__(self, space: _Optional[_Union[Space, _Mapping]] = ..., stack: bool = ...) -> None: ...
     DISCRETE_FIELD_NUMBER: _ClassVar[int]
     BOX_FIELD_NUMBER: _ClassVar[int]
     MULTI_DISCRETE_FIELD_NUMBER: _ClassVar[int]
     MULTI_BINARY_FIELD_NUMBER: _ClassVar[int]
     TUPLE_FIELD_NUMBER: _ClassVar[int]
     DICT_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    GRAPH_FIELD_NUMBER: _ClassVar[int]
+    ONE_OF_FIELD_NUMBER: _ClassVar[int]
+    CUSTOM_FIELD_NUMBER: _ClassVar[int]
     discrete: Space.Discrete
     box: Space.Box
     multi_discrete: Space.MultiDiscrete
     multi_binary: Space.MultiBinary
     tuple: Space.Tuple
     dict: Space.Dict
-    def __init__(self, discrete: _Optional[_Union[Space.Discrete, _Mapping]] = ..., box: _Optional[_Union[Space.Box, _Mapping]] = ..., multi_discrete: _Optional[_Union[Space.MultiDiscrete, _Mapping]] = ..., multi_binary: _Optional[_Union[Space.MultiBinary, _Mapping]] = ..., tuple: _Optional[_Union[Space.Tuple, _Mapping]] = ..., dict: _Optional[_Union[Space.Dict, _Mapping]] = ...) -> None: ...
+    text: Space.Text
+    sequence: Space.Sequence
+    graph: Space.Tuple
+    one_of: Space.Tuple
+    custom: str
+    def __init__(self, discrete: _Optional[_Union[Space.Discrete, _Mapping]] = ..., box: _Optional[_Union[Space.Box, _Mapping]] = ..., multi_discrete: _Optional[_Union[Space.MultiDiscrete, _Mapping]] = ..., multi_binary: _Optional[_Union[Space.MultiBinary, _Mapping]] = ..., tuple: _Optional[_Union[Space.Tuple, _Mapping]] = ..., dict: _Optional[_Union[Space.Dict, _Mapping]] = ..., text: _Optional[_Union[Space.Text, _Mapping]] = ..., sequence: _Optional[_Union[Space.Sequence, _Mapping]] = ..., graph: _Optional[_Union[Space.Tuple, _Mapping]] = ..., one_of: _Optional[_Union[Space.Tuple, _Mapping]] = ..., custom: _Optional[str] = ...) -> None: ...
 
 class Array(_message.Message):
-    __slots__ = ("type", "data", "shape")
+    __slots__ = ("type", "data", "shape", "values")
     TYPE_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
     type: DataType
     data: bytes
     shape: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, type: _Optional[_Union[DataType, str]] = ..., data: _Optional[bytes] = ..., shape: _Optional[_Iterable[int]] = ...) -> None: ...
+    values: _containers.RepeatedCompositeFieldContainer[Value]
+    def __init__(self, type: _Optional[_Union[DataType, str]] = ..., data: _Optional[bytes] = ..., shape: _Optional[_Iterable[int]] = ..., values: _Optional[_Iterable[_Union[Value, _Mapping]]] = ...) -> None: ...
 
 class Value(_message.Message):
-    __slots__ = ("flag", "integer", "number", "text", "binary", "array", "list", "map", "file")
+    __slots__ = ("flag", "integer", "number", "text", "binary", "array", "list", "map", "file", "big_integer")
     FLAG_FIELD_NUMBER: _ClassVar[int]
     INTEGER_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
@@ -456,6 +508,7 @@ class Value(_message.Message):
     LIST_FIELD_NUMBER: _ClassVar[int]
     MAP_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
+    BIG_INTEGER_FIELD_NUMBER: _ClassVar[int]
     flag: bool
     integer: int
     number: float
@@ -465,16 +518,39 @@ class Value(_message.Message):
     list: List
     map: Map
     file: File
-    def __init__(self, flag: bool = ..., integer: _Optional[int] = ..., number: _Optional[float] = ..., text: _Optional[str] = ..., binary: _Optional[bytes] = ..., array: _Optional[_Union[Array, _Mapping]] = ..., list: _Optional[_Union[List, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., file: _Optional[_Union[File, _Mapping]] = ...) -> None: ...
+    big_integer: bytes
+    def __init__(self, flag: bool = ..., integer: _Optional[int] = ..., number: _Optional[float] = ..., text: _Optional[str] = ..., binary: _Optional[bytes] = ..., array: _Optional[_Union[Array, _Mapping]] = ..., list: _Optional[_Union[List, _Mapping]] = ..., map: _Optional[_Union[Map, _Mapping]] = ..., file: _Optional[_Union[File, _Mapping]] = ..., big_integer: _Optional[bytes] = ...) -> None: ...
 
 class List(_message.Message):
-    __slots__ = ("values",)
+    __slots__ = ("values", "kind", "names")
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        KIND_UNSPECIFIED: _ClassVar[List.Kind]
+        KIND_TUPLE: _ClassVar[List.Kind]
+        KIND_SET: _ClassVar[List.Kind]
+        KIND_FROZEN_SET: _ClassVar[List.Kind]
+        KIND_KEYS: _ClassVar[List.Kind]
+        KIND_ARRAY: _ClassVar[List.Kind]
+        KIND_PAIRS: _ClassVar[List.Kind]
+        KIND_RECORD: _ClassVar[List.Kind]
+    KIND_UNSPECIFIED: List.Kind
+    KIND_TUPLE: List.Kind
+    KIND_SET: List.Kind
+    KIND_FROZEN_SET: List.Kind
+    KIND_KEYS: List.Kind
+    KIND_ARRAY: List.Kind
+    KIND_PAIRS: List.Kind
+    KIND_RECORD: List.Kind
     VALUES_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    NAMES_FIELD_NUMBER: _ClassVar[int]
     values: _containers.RepeatedCompositeFieldContainer[Value]
-    def __init__(self, values: _Optional[_Iterable[_Union[Value, _Mapping]]] = ...) -> None: ...
+    kind: List.Kind
+    names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, values: _Optional[_Iterable[_Union[Value, _Mapping]]] = ..., kind: _Optional[_Union[List.Kind, str]] = ..., names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Map(_message.Message):
-    __slots__ = ("entries",)
+    __slots__ = ("entries", "order")
     class EntriesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -483,8 +559,10 @@ class Map(_message.Message):
         value: Value
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Value, _Mapping]] = ...) -> None: ...
     ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    ORDER_FIELD_NUMBER: _ClassVar[int]
     entries: _containers.MessageMap[str, Value]
-    def __init__(self, entries: _Optional[_Mapping[str, Value]] = ...) -> None: ...
+    order: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, entries: _Optional[_Mapping[str, Value]] = ..., order: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class File(_message.Message):
     __slots__ = ("name", "content")

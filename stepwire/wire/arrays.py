@@ -64,19 +64,23 @@ def write_batch(messages: Any, batch: Batch) -> None:
 
 
 def read_batch(
-    messages: Sequence[pb.Array], layout: Layout, rows: int, *, bounded: bool = False
+    messages: Sequence[pb.Array], layout: Layout, rows: int, *, bounded: bool | None = False
 ) -> Batch:
-    """Read `rows` rows. With `bounded`, a Box's values must be within its bounds too."""
+    """Read `rows` rows. A Box's values must be within its bounds if `bounded`, and must not be NaN
+    unless that is None.
+    """
     if len(messages) != len(layout.leaves):
         raise InvalidInputError(
             f"{len(messages)} {layout.name} arrays came, but the space has {len(layout.leaves)}"
         )
     batch = []
     for message, leaf in zip(messages, layout.leaves, strict=True):
-        if message.type != CODES[leaf.dtype]:
+        dtype = DTYPES.get(message.type)
+        if dtype is None or (dtype != leaf.dtype and dtype.char not in leaf.other_types):
             got, due = type_name(message.type), f"{leaf.space} travels as {leaf.dtype}"
             raise InvalidInputError(f"{leaf.name} is {got}, but {due}")
-        array = from_bytes(message.data, leaf.dtype, (rows, *leaf.shape), leaf.name)
-        leaf.check(array, bounded=bounded)
+        array = from_bytes(message.data, dtype, (rows, *leaf.shape), leaf.name)
+        if leaf.counted or bounded is not None:
+            leaf.check(array, bounded=bool(bounded))
         batch.append(array)
     return batch

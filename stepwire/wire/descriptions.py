@@ -6,19 +6,22 @@ from typing import Any
 
 from gymnasium import spaces
 
-from stepwire.core.description import Description, Device
+from stepwire.core.description import Description, Device, Spec
 from stepwire.errors import InvalidInputError
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.spaces import decode_space, encode_space
+from stepwire.wire.values import decode_map, encode_map
 
 _SPACES = ("observation_space", "action_space")
-_LISTS = ("reward_levels", "action_names", "state_names", "grid", "render_modes")
+_LISTS = ("reward_levels", "action_names", "state_names", "grid", "render_modes", "autoreset_modes")
+_PARTS = {"device": Device, "spec": Spec}
 
 
 def encode_description(description: Description) -> pb.Description:
-    values = _values(description, Description)
+    values = {it.name: getattr(description, it.name) for it in fields(Description)}
     values |= {name: encode_space(values[name]) for name in _SPACES}
-    values["device"] = description.device and asdict(description.device)
+    values |= {name: values[name] and asdict(values[name]) for name in _PARTS}
+    values["metadata"] = encode_map(description.metadata) if description.metadata else None
     return pb.Description(**values)
 
 
@@ -26,15 +29,22 @@ def decode_description(message: pb.Description) -> Description:
     values = _values(message, Description)
     values |= {name: decode_space(values[name]) for name in _SPACES}
     values |= {name: tuple(values[name]) for name in _LISTS}
-    values["device"] = Device(**_values(message.device, Device))
-    values |= {name: None for name in ("discount", "device") if not message.HasField(name)}
+    values["metadata"] = decode_map(message.metadata)
+    for name, kind in _PARTS.items():
+        values[name] = values[name] and kind(**_values(values[name], kind))
     description = Description(**values)
     _check(description)
     return description
 
 
-def _values(source: object, kind: Any) -> dict[str, Any]:
-    return {field.name: getattr(source, field.name) for field in fields(kind)}
+def _values(message: Any, kind: Any) -> dict[str, Any]:
+    """The fields of the dataclass `kind`. One that defaults to None is None where it is unset."""
+    return {
+        it.name: getattr(message, it.name)
+        if it.default is not None or message.HasField(it.name)
+        else None
+        for it in fields(kind)
+    }
 
 
 def _check(it: Description) -> None:
@@ -50,6 +60,7 @@ def _check(it: Description) -> None:
         "masks need an action space with no Box": not it.has_masks or it.mask_width > 0,
         "a model needs two Discrete spaces": all(discrete) or not it.has_model,
         "a device has one copy": it.max_copies == 1 or not it.device,
+        "a device's actions keep their bounds": not (it.device and it.unbounded_actions),
         "a device's command_timeout must be above 0": not it.device
         or 0 < it.device.command_timeout < math.inf,
         "action_names must name every action": len(it.action_names) in (0, actions),

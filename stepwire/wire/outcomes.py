@@ -1,15 +1,26 @@
 """Outcomes as messages."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from stepwire.core.arrays import Array, Integers, highest, lowest
+from stepwire.core.arrays import Array, Batch, Integers, highest, lowest
 from stepwire.core.description import Description
-from stepwire.core.outcome import INTERRUPTED, TERMINATED, Endings, LateRewards, Outcome, Overrides
+from stepwire.core.outcome import (
+    INTERRUPTED,
+    TERMINATED,
+    Endings,
+    Info,
+    LateRewards,
+    Outcome,
+    Overrides,
+)
+from stepwire.core.resets import VERBATIM
 from stepwire.errors import InvalidInputError
 from stepwire.numerics.lookup import Lookup
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import CODES, from_bytes, read_batch, to_bytes, type_name, write_batch
-from stepwire.wire.values import decode_map, encode_map
+from stepwire.wire.values import decode_map, decode_value, encode_value, write_map
 
 _LEVEL_TYPES = {CODES[np.dtype("u1")]: np.dtype("u1")}
 _AMOUNT_TYPES = {CODES[dtype]: dtype for dtype in (np.dtype("<f4"), np.dtype("<f8"))}
@@ -34,11 +45,15 @@ def write_outcome(message: pb.Outcome, outcome: Outcome) -> None:
 
 
 def _write_observed(message: pb.Outcome | pb.Endings, observed: Outcome | Endings) -> None:
-    write_batch(message.observations, observed.observations)
+    for array in observed.observations:
+        if array.dtype.hasobject:
+            message.observations.add(values=map(encode_value, array))
+        else:
+            write_batch(message.observations, [array])
     if observed.masks is not None:
         message.masks = observed.masks.tobytes()
     for copy, info in observed.infos.items():
-        message.infos[copy].CopyFrom(encode_map(info))
+        write_map(message.infos[copy], info)
 
 
 class OutcomeReader:
@@ -47,14 +62,19 @@ class OutcomeReader:
     def __init__(self, description: Description, copies: int) -> None:
         self._description, self._masking, self._copies = description, description.masking, copies
         self._levels = np.array(description.reward_levels, float)
+        self.expect({})
+
+    def expect(self, options: Info) -> None:
+        """Read what follows a reset with these options."""
+        self._verbatim, it = VERBATIM in options, self._description
+        self._layout = it.verbatim_observations if self._verbatim else it.observations
 
     def amounts(self, rewards: Array) -> Lookup:
         """An outcome's rewards as numbers, whether or not they travelled as levels."""
         return Lookup(self._levels, rewards) if len(self._levels) else Lookup(rewards.astype(float))
 
     def read(self, message: pb.Outcome, *, stepped: bool) -> Outcome:
-        layout = self._description.observations
-        outcome = Outcome(read_batch(message.observations, layout, self._copies))
+        outcome = Outcome(self._observations(message.observations, self._copies))
         if stepped:
             outcome.rewards = self._rewards(message.rewards)
         self._read_masks_and_infos(message, outcome, self._copies)
@@ -71,6 +91,16 @@ class OutcomeReader:
             outcome.late_rewards = self._late_rewards(message.late_rewards)
         return outcome
 
+    def _observations(self, messages: Sequence[pb.Array], rows: int) -> Batch:
+        layout, bounded = self._layout, None if self._verbatim else False
+        if not layout.objects:
+            return read_batch(messages, layout, rows, bounded=bounded)
+        arrays, others = messages[: len(layout.leaves)], messages[len(layout.leaves) :]
+        if [len(each.values) for each in others] != [rows] * len(layout.objects):
+            raise InvalidInputError(f"each observation that is no array needs {rows} values")
+        objects = [np.fromiter(map(decode_value, each.values), object, rows) for each in others]
+        return [*read_batch(arrays, layout, rows, bounded=bounded), *objects]
+
     def _rewards(self, message: pb.Array) -> Array:
         levels = len(self._description.reward_levels)
         allowed = _LEVEL_TYPES if levels else _AMOUNT_TYPES
@@ -80,7 +110,7 @@ class OutcomeReader:
         rewards = from_bytes(message.data, allowed[message.type], (self._copies,), "rewards")
         if levels and highest(rewards) >= levels:
             raise InvalidInputError(f"a reward is level {rewards.max()} of only {levels}")
-        if not levels and not lowest(np.isfinite(rewards)):
+        if not (levels or self._verbatim or lowest(np.isfinite(rewards))):
             raise InvalidInputError("a reward is NaN or infinite")
         return rewards
 
@@ -91,8 +121,7 @@ class OutcomeReader:
             raise InvalidInputError("endings.reasons must each be from 1 to 4")
         endings = Endings(copies, reasons)
         if message.observations or self._description.time_limit != 1:
-            layout = self._description.observations
-            endings.observations = read_batch(message.observations, layout, len(copies))
+            endings.observations = self._observations(message.observations, len(copies))
         self._read_masks_and_infos(message, endings, len(copies))
         if endings.masks is not None:
             endings.masks[~self._masking.allows_any(endings.masks)] = True  # keeps max Q finite

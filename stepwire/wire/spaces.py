@@ -1,6 +1,7 @@
 """Gymnasium's spaces as messages."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from gymnasium import spaces
 
 from stepwire.core import limits
 from stepwire.core.arrays import Array
-from stepwire.core.spaces import Space
+from stepwire.core.spaces import CustomSpace, Space
 from stepwire.errors import InvalidInputError, LimitError
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import CODES, DTYPES, decode_array, encode_array
+
+_LONGEST_TEXT = 1000
 
 
 def encode_space(space: Space) -> pb.Space:
@@ -29,11 +32,23 @@ def encode_space(space: Space) -> pb.Space:
             kind = {"multi_binary": {"shape": space.shape}}
         case spaces.Tuple():
             kind = {"tuple": {"spaces": [encode_space(each) for each in space]}}
-        case spaces.Dict() if all(isinstance(key, str) for key in space):
+        case spaces.Dict():
+            if not all(isinstance(key, str) for key in space):
+                raise InvalidInputError(f"{space} cannot be sent: its keys must be text")
             parts = [encode_space(each) for each in space.values()]
             kind = {"dict": {"keys": list(space), "spaces": parts}}
-        case _:
-            raise InvalidInputError(f"{space} cannot be sent: it must be arrays with text keys")
+        case spaces.Text():
+            lengths = {"min_length": space.min_length, "max_length": space.max_length}
+            kind = {"text": lengths | {"characters": "".join(sorted(space.character_set))}}
+        case spaces.Sequence():
+            kind = {"sequence": {"space": encode_space(space.feature_space), "stack": space.stack}}
+        case spaces.Graph():
+            both = space.node_space, space.edge_space
+            kind = {"graph": {"spaces": [encode_space(each) for each in both if each is not None]}}
+        case spaces.OneOf():
+            kind = {"one_of": {"spaces": [encode_space(each) for each in space.spaces]}}
+        case _:  # without addresses in memory, so that it reads the same in every process
+            kind = {"custom": re.sub(r" at 0x[0-9a-fA-F]+", "", repr(space))[:_LONGEST_TEXT]}
     return pb.Space(**kind)
 
 
@@ -64,6 +79,18 @@ def _decode(message: pb.Space) -> Space:
         case "dict":
             parts = map(_decode, message.dict.spaces)
             return spaces.Dict(list(zip(message.dict.keys, parts, strict=True)))
+        case "text":
+            text = message.text
+            return spaces.Text(text.max_length, min_length=text.min_length, charset=text.characters)
+        case "sequence":
+            return spaces.Sequence(_decode(message.sequence.space), stack=message.sequence.stack)
+        case "graph":
+            both: Any = [*map(_decode, message.graph.spaces), None]
+            return spaces.Graph(*both[:2])
+        case "one_of":
+            return spaces.OneOf(map(_decode, message.one_of.spaces))
+        case "custom":
+            return CustomSpace(message.custom)
     raise ValueError("it has no kind")
 
 

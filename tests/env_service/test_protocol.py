@@ -93,7 +93,7 @@ def test_a_session_from_the_comments_alone(channel):
             lambda s: s.open("gym:Pendulum-v1").reset().step(
                 np.float32("nan").tobytes(), pb.DATA_TYPE_FLOAT32
             ),
-            "INVALID_ARGUMENT", "nan is outside",
+            "INVALID_ARGUMENT", "action is NaN",
         ),
         (
             lambda s: s.open("gridworld").reset().step(sequence=9),
@@ -101,7 +101,7 @@ def test_a_session_from_the_comments_alone(channel):
         ),
         (
             lambda s: s.open("Corridor").ask(reset=pb.Reset(options=encode_map({"path": "/"}))),
-            "INVALID_ARGUMENT", "must be a number",
+            "INVALID_ARGUMENT", "holds text",
         ),
         *[
             (

@@ -63,6 +63,17 @@ def test_thresholds_negation_and_modes(pixels, keys, cells):
     assert read_plan(*ros_map(pixels, **keys), None).cells.tolist() == [cells]
 
 
+@pytest.mark.parametrize("name", ["plan.jpg", "plan.JPEG"])
+def test_a_jpeg_and_keys_that_map_server_ignores_are_taken(name):
+    pixels = np.full((64, 64), 254)
+    pixels[:, :16] = 0
+    extra = {"frame_id": "map", "model": "burger", "origin_x": 3, "zones": "{dock: [1, 2]}"}
+    plan, image = ros_map(pixels, name, **extra)
+    for files in (plan, image), (image, None):
+        assert read_plan(*files, None).cells.tolist() == [[OCCUPIED] * 16 + [FREE] * 48] * 64
+    assert world("robot", map="plan.yaml").open(1, False).reset(0, {}).observations
+
+
 def test_the_origin_is_the_bottom_left_and_unknown_space_blocks():
     pixels = np.full((60, 80), 205)
     pixels[:30, 40:] = 254  # the top right quarter
@@ -112,7 +123,7 @@ def test_ranges_are_metres_from_the_rim_and_noise_is_as_stated():
         ("image: plan.png", "plan.yaml: key resolution is missing"),
         ("resolution: 1", "plan.yaml: the key image is missing"),
         ("image: gone.png\nresolution: 1", "cannot read gone.png"),
-        ("image: plan.yaml\nresolution: 1", "not a PGM, PNG or BMP"),
+        ("image: plan.yaml\nresolution: 1", "not a PGM, PNG, BMP or JPEG"),
         ("image: plan.png\nresolution: -1", "resolution=-1"),
         ("image: plan.png\nresolution: 1\nnegat: 1", "did you mean 'negate'"),
         ("image: plan.png\nresolution: 0.001", "no room"),

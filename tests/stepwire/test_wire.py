@@ -99,9 +99,13 @@ def test_a_value_that_packing_would_change_is_refused(value, cause):
         Layout(spaces.Discrete(3), "action").pack(value)
 
 
-def test_a_space_that_is_not_an_array_is_named():
-    with pytest.raises(InvalidInputError, match=r"observation\['note'\] is a Text space"):
-        Layout(spaces.Dict(note=spaces.Text(5)), "observation")
+def test_text_is_left_out_of_a_learners_batch_and_is_refused_as_an_action():
+    space = spaces.Dict(cell=spaces.Discrete(3), note=spaces.Text(5))
+    description = Description(space, space)
+    assert description.observations.left_out == {"observation['note']": spaces.Text(5)}
+    assert description.observations.pack({"cell": 2, "note": "up"}) == [2]
+    with pytest.raises(InvalidInputError, match=r"action\['note'\] is in Text.*not an array"):
+        description.actions  # noqa: B018
 
 
 DESCRIPTION = Description(spaces.Discrete(5), spaces.Discrete(2), has_masks=True)

@@ -9,15 +9,15 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 from pydantic import Field
 
 from env_service.adapters.gymnasium.masking import MASK_METHOD
 from env_service.adapters.gymnasium.single import Env
 from env_service.adapters.gymnasium.toy_text import has_table
-from env_service.adapters.gymnasium.vector import AnyVectorEnv, mask_method
+from env_service.adapters.gymnasium.vector import AnyVectorEnv, autoreset_mode, mask_method
 from stepwire.core.arrays import Array
-from stepwire.core.description import Description, Device
+from stepwire.core.description import Description, Device, Spec
 from stepwire.core.masks import observation_mask_leaves
 from stepwire.core.outcome import MASK_KEY
 from stepwire.core.spaces import Layout, Space
@@ -26,6 +26,8 @@ from stepwire.errors import EnvironmentFailedError, InvalidInputError
 
 MAX_COPIES = 4096
 _MIN_TIMEOUT_PERIODS = 3
+_LOCAL_KEYS = "stepwire", "autoreset_mode", "jax", "torch"
+"""Metadata that is not true of the environment as a client has it."""
 
 
 class EnvMetadata(Fields):
@@ -82,11 +84,14 @@ def describe(env: Env | AnyVectorEnv, metadata: EnvMetadata) -> Description:
         observed, actions = env.single_observation_space, env.single_action_space
         time_limit = (env.spec and env.spec.max_episode_steps) or 0
         max_copies, has_method = env.num_envs, bool(mask_method(env))
+        modes = {AutoresetMode.SAME_STEP, autoreset_mode(env)}
     else:
         observed, actions = env.observation_space, env.action_space
         time_limit = min(_time_limits(env), default=0)
         max_copies = 1 if metadata.exclusive else MAX_COPIES
         has_method = env.has_wrapper_attr(MASK_METHOD)
+        modes = set() if metadata.device else set(AutoresetMode)
+    spec = env.spec
     return Description(
         observed,
         actions,
@@ -99,6 +104,10 @@ def describe(env: Env | AnyVectorEnv, metadata: EnvMetadata) -> Description:
         has_masks=has_method or _gives_masks(env, observed, metadata),
         has_model=not isinstance(env, VectorEnv) and has_table(env),
         device=metadata.timing(),
+        autoreset_modes=sorted(mode.value for mode in modes),
+        unbounded_actions=not metadata.exclusive,  # else it may be real
+        metadata={key: value for key, value in env.metadata.items() if key not in _LOCAL_KEYS},
+        spec=Spec(spec.id, spec.reward_threshold, spec.nondeterministic) if spec else None,
     )
 
 

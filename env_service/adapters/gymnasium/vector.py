@@ -14,7 +14,7 @@ from stepwire.core.arrays import Array, Batch, Integers
 from stepwire.core.description import Description
 from stepwire.core.masks import RESET_MASK
 from stepwire.core.outcome import INTERRUPTED, MASK_KEY, Endings, Info, Outcome, ending_reasons
-from stepwire.errors import InvalidInputError
+from stepwire.core.resets import SEEDS, VERBATIM, check_kept, own_options
 
 AnyVectorEnv = VectorEnv[Any, Any, Any]
 
@@ -23,6 +23,7 @@ class VectorEnvBatch(AutoresetBatch):
     """Presents a `VectorEnv` as a batch that restarts each copy in the step that ends it.
 
     In next-step mode, a step that only restarts a copy runs no action, so it is an interruption.
+    A reset may ask for the environment's own mode instead.
     """
 
     def __init__(
@@ -30,14 +31,18 @@ class VectorEnvBatch(AutoresetBatch):
     ) -> None:
         super().__init__(env.num_envs, render_mode)
         self._env, self._description, self._with_info = env, description, with_info
-        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        if self._mode is AutoresetMode.NEXT_STEP and env.num_envs == 1:
-            self._mode = AutoresetMode.DISABLED  # a reset restarts it at once, and nothing else
+        self._mode, self._layout = autoreset_mode(env), description.observations
+        self._verbatim: str | None = None
         self._restarting = np.zeros(env.num_envs, bool)
         self._reader, self._mask_method = MaskReader(description), mask_method(env)
         self._last = Outcome(())
 
     def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
+        self._verbatim, it = options.get(VERBATIM), self._description
+        self._layout = it.verbatim_observations if self._verbatim else it.observations
+        return self._restart(copies, options.get(SEEDS, seed), own_options(options))
+
+    def _restart(self, copies: Integers, seed: Any, options: Info) -> Outcome:
         self._restarting[copies] = False
         if len(copies) == self.count:
             self._last = self._outcome(*self._env.reset(seed=seed, options=options or None))
@@ -46,9 +51,7 @@ class VectorEnvBatch(AutoresetBatch):
         if not len(copies):
             return Outcome(before.observations, masks=before.masks)
         after = self._outcome(*self._env.reset(seed=seed, options=options | {RESET_MASK: ~kept}))
-        for old, new in zip(before.observations, after.observations, strict=True):
-            if old[kept].tobytes() != new[kept].tobytes():
-                raise InvalidInputError(f"it restarted copies that {RESET_MASK} did not mark")
+        check_kept(before.observations, after.observations, kept)
         if after.masks is None and before.masks is not None:
             after.masks = np.ones_like(before.masks)
         if after.masks is not None:
@@ -57,14 +60,15 @@ class VectorEnvBatch(AutoresetBatch):
         return after
 
     def step(self, actions: Batch) -> Outcome:
-        unpacked = self._description.actions.unpack(actions)
+        unpacked = self._description.accepted_actions.unpack(actions)
         observations, rewards, terminated, truncated, info = self._env.step(unpacked)
         outcome = self._last = self._outcome(observations, info)
         rewards = np.array(rewards, float).reshape(self.count)
-        as_reward(rewards.sum())
+        as_reward(rewards.sum(), finite=not self._verbatim)
         reasons = ending_reasons(np.array(terminated, bool), np.array(truncated, bool))
         reasons = reasons.reshape(self.count)
-        if self._mode is AutoresetMode.NEXT_STEP:
+        waits = self._verbatim not in (None, AutoresetMode.SAME_STEP.value)
+        if self._mode is AutoresetMode.NEXT_STEP and not waits:
             ended = reasons != 0
             reasons[self._restarting] = INTERRUPTED
             self._restarting = ended
@@ -72,30 +76,34 @@ class VectorEnvBatch(AutoresetBatch):
             self.keep_final_frame(np.flatnonzero(reasons))
         if reasons.any():
             endings = self._endings(outcome, reasons, info)
-            if self._mode is AutoresetMode.DISABLED:
+            if self._mode is AutoresetMode.DISABLED and not waits:
                 others = {copy: each for copy, each in outcome.infos.items() if not reasons[copy]}
-                outcome = self.restart(endings.copies, None, {})
+                outcome = self._restart(endings.copies, None, {})
                 outcome.infos |= others
             outcome.endings = endings
         if outcome.masks is not None:
-            outcome.masks[self._restarting] = True
+            outcome.masks[reasons != 0 if waits else self._restarting] = True
         outcome.rewards = rewards
         return outcome
 
     def render(self) -> Array | str:
         frames: Any = self._env.render()
-        return as_frame(frames[0])
+        return as_frame(frames[0], self.render_mode)
+
+    def render_others(self) -> Sequence[Array | str]:
+        frames: Any = self._env.render()
+        return [as_frame(frame, self.render_mode) for frame in frames[1:]]
 
     def close(self) -> None:
         self._env.close()
 
     def _outcome(self, observations: Any, info: Info) -> Outcome:
-        batch = self._description.observations.pack(observations, self.count)
+        batch = self._layout.pack(observations, self.count)
         given = self._given_masks(info, self._mask_method)
         return Outcome(batch, masks=self._reader.batch(given, batch), infos=self._infos(info))
 
     def _endings(self, outcome: Outcome, reasons: Any, info: Info) -> Endings:
-        copies, layout = np.flatnonzero(reasons), self._description.observations
+        copies, layout = np.flatnonzero(reasons), self._layout
         if self._mode is AutoresetMode.SAME_STEP:
             finals = layout.stack([layout.split(info["final_obs"][copy]) for copy in copies])
             info = info.get("final_info", {})
@@ -131,6 +139,12 @@ class VectorEnvBatch(AutoresetBatch):
         return {copy: row for copy, row in enumerate(rows) if row}
 
 
+def autoreset_mode(env: AnyVectorEnv) -> AutoresetMode:
+    """Its mode. One copy in next-step mode counts as having none, as a reset restarts it alone."""
+    mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+    return AutoresetMode.DISABLED if mode is AutoresetMode.NEXT_STEP and env.num_envs == 1 else mode
+
+
 def mask_method(env: AnyVectorEnv) -> Callable[[], Sequence[Any]] | None:
     """The method that gives every copy's mask: the batch's own, or that of each copy in it."""
     inner = env.unwrapped
@@ -146,7 +160,7 @@ def _info_of(info: Info, copy: int) -> Info:
     """One copy's share of a vector info, in which "_key" marks the copies that have "key"."""
     row = {}
     for key, value in info.items():
-        if key.startswith("_") or (f"_{key}" in info and not info[f"_{key}"][copy]):
+        if str(key).startswith("_") or (f"_{key}" in info and not info[f"_{key}"][copy]):
             continue
         if isinstance(value, dict):
             row[key] = _info_of(value, copy)

@@ -17,6 +17,7 @@ from stepwire.core.arrays import Batch, Integers
 from stepwire.core.description import Description
 from stepwire.core.masks import RESET_MASK
 from stepwire.core.outcome import Endings, Info, Outcome
+from stepwire.core.resets import share_of
 from stepwire.errors import EnvironmentFailedError
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import write_batch
@@ -42,7 +43,7 @@ class Worker:
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # Ctrl-C is for the service, which then closes its workers
         )
-        self._reader, self._sequence = OutcomeReader(description, request.copies), count(1)
+        self.reader, self._sequence = OutcomeReader(description, request.copies), count(1)
         self.send(pb.SessionRequest(open=request, session_id="the only session"))
 
     def send(self, request: pb.SessionRequest) -> None:
@@ -60,7 +61,7 @@ class Worker:
         return answer.session
 
     def outcome(self, *, stepped: bool) -> Outcome:
-        return self._reader.read(self.receive().outcome, stepped=stepped)
+        return self.reader.read(self.receive().outcome, stepped=stepped)
 
     def close(self) -> None:
         """Close its input, which ends it, without waiting for a step that may hang."""
@@ -91,10 +92,11 @@ class MultiprocessBatch(AutoresetBatch):
             self._resources = stack.pop_all()
 
     def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
-        marked = np.split(np.isin(np.arange(self.count), copies), self._bounds[1:-1])
-        ours, *shares = (options | {RESET_MASK: share} for share in marked)
+        options = options | {RESET_MASK: np.isin(np.arange(self.count), copies)}
+        ours, *shares = (share_of(options, *bounds) for bounds in pairwise(self._bounds))
         for worker, first, share in zip(self._workers, self._bounds[1:], shares, strict=False):
             theirs = None if seed is None else (seed + first) % 2**64
+            worker.reader.expect(share)
             worker.send(pb.SessionRequest(reset=pb.Reset(seed=theirs, options=encode_map(share))))
         return self._join(self._local.reset(seed, ours), stepped=False)
 

@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from collections.abc import Container
+from difflib import get_close_matches
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -18,9 +20,10 @@ from stepwire.errors import InvalidInputError, LimitError
 FREE, OCCUPIED, UNKNOWN = range(3)
 MAX_PIXELS = 8192 * 8192
 
-_IMAGES = ".pgm", ".png", ".bmp", ".pbm", ".ppm"
+_IMAGES = ".pgm", ".png", ".bmp", ".pbm", ".ppm", ".pnm", ".jpg", ".jpeg"
 _TEXT_RESOLUTION, _IMAGE_RESOLUTION = 0.5, 0.05
 _UNSEEN_GREY = 205  # what ROS's map savers write for a cell that was never seen
+_MISSPELT = 0.9  # how alike two keys are, from 0 to 1, if one letter of six is missing
 _ANY_CASE = BeforeValidator(lambda value: str(value).lower())
 
 
@@ -58,7 +61,7 @@ def read_plan(file: File, image: File | None, resolution: float | None) -> Floor
         if not image:
             raise file.error("the key image is missing")
         try:
-            known = {key: value for key, value in keys.items() if key != "image"}
+            known = {key: value for key, value in keys.items() if _is_meant(key, keys)}
             ros = RosMap.parse(known | ({"resolution": resolution} if resolution else {}), "key")
         except InvalidInputError as error:
             raise file.error(str(error)) from None
@@ -69,6 +72,12 @@ def read_plan(file: File, image: File | None, resolution: float | None) -> Floor
         return _classify(file, RosMap(resolution=resolution or _IMAGE_RESOLUTION))
     blocked = np.isin(read_map(file), [WALL, HOLE, WATER])
     return FloorPlan(blocked[::-1].astype(np.uint8), resolution or _TEXT_RESOLUTION)
+
+
+def _is_meant(key: str, keys: Container[str]) -> bool:
+    """Whether a key is map_server's, or misspells one that is missing. Any other is ignored."""
+    missing = [name for name in RosMap.model_fields if name not in keys]
+    return key in RosMap.model_fields or bool(get_close_matches(key, missing, cutoff=_MISSPELT))
 
 
 def _classify(file: File, ros: RosMap) -> FloorPlan:
@@ -92,7 +101,7 @@ def _shades(file: File) -> tuple[Array, int, Array]:
     """Each pixel's lightness, the lightness of white, and whether each pixel is opaque."""
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(file.content), formats=["PPM", "PNG", "BMP"])
+            image = Image.open(io.BytesIO(file.content), formats=["PPM", "PNG", "BMP", "JPEG"])
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         if image.mode.startswith("I"):
@@ -103,7 +112,7 @@ def _shades(file: File) -> tuple[Array, int, Array]:
     except Image.DecompressionBombError:
         raise LimitError(f"{file.name} is too large: the limit is {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
-        raise file.error("this is not a PGM, PNG or BMP image") from None
+        raise file.error("this is not a PGM, PNG, BMP or JPEG image") from None
     except (OSError, ValueError, SyntaxError) as error:
         raise file.error(f"the image is damaged: {error}") from None
     return pixels[:, :, :3].sum(axis=2, dtype=np.uint16), 3 * 255, pixels[:, :, 3] == 255
