@@ -1,6 +1,10 @@
 """Published answers, and a plain dense solver that shares no code with the product's."""
 
+import gymnasium
 import numpy as np
+
+TAXI = max(name for name in gymnasium.registry if name.startswith("Taxi-"))
+"""Gymnasium registers only the newest version, which depends on its own."""
 
 WATER_VALUES = [
     4.0187, 4.5548, 5.1575, 5.8336, 6.4553,

@@ -50,9 +50,12 @@ struct Corridors {
     description->add_reward_levels(-1);
   }
 
-  void Start(size_t copies, Outcome* outcome) {
-    cells.assign(copies, 0);
-    ages.assign(copies, 0);
+  // Restarts the copies whose byte of `marked` is not 0.
+  void Start(const std::string& marked, Outcome* outcome) {
+    cells.resize(marked.size());
+    ages.resize(marked.size());
+    for (size_t copy = 0; copy < marked.size(); ++copy)
+      if (marked[copy]) cells[copy] = ages[copy] = 0;
     AddBytes(outcome->mutable_observations(), cells);
   }
 
@@ -102,8 +105,13 @@ struct State {
       lease = decltype(lease)(std::min(request.open().lease_seconds(), 300.0));
       Corridors::Describe(response->mutable_opened());
     } else if (request.has_reset()) {
+      const auto& options = request.reset().options().entries();
+      auto mask = options.find("reset_mask");
+      auto marked = mask == options.end() ? std::string(copies, 1) : mask->second.array().data();
+      if (marked.size() != copies)
+        return {StatusCode::INVALID_ARGUMENT, "reset_mask must have a BOOL for each copy"};
       if (request.reset().has_seed()) world.random.seed(request.reset().seed());
-      world.Start(copies, response->mutable_outcome());
+      world.Start(marked, response->mutable_outcome());
     } else if (request.has_step()) {
       if (world.cells.empty()) return {StatusCode::FAILED_PRECONDITION, "reset before a step"};
       const auto& batch = request.step().actions();

@@ -67,19 +67,12 @@ class Connection:
         return outcome
 
     def send(self, actions: Any) -> None:
-        """Check the actions first, since the service's refusal would close the session.
-
-        One past its bounds is refused by what may be real, and clipped for any other environment
-        that does not take it as it is.
-        """
-        it = self.description
-        batch = list(it.accepted_actions.pack(actions, self.session.copies))
-        for at, leaf in enumerate(it.accepted_actions.leaves):
+        """Check the actions first, since the service's refusal would close the session."""
+        layout, bounded = self.description.accepted_actions, not self.description.unbounded_actions
+        batch = layout.pack(actions, self.session.copies)
+        for leaf, array in zip(layout.leaves, batch, strict=True):
             if not leaf.counted:  # packing has checked the others
-                strict = bool(it.device or it.exclusive) and not it.unbounded_actions
-                leaf.check(batch[at], bounded=strict)
-                if not (strict or it.unbounded_actions):
-                    batch[at] = np.minimum(np.maximum(batch[at], leaf.low), leaf.high)
+                leaf.check(array, bounded=bounded)
         self.session.send(batch)
 
     def batched(self, outcome: Outcome) -> Any:

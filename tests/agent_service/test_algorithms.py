@@ -17,6 +17,7 @@ from tests import reference
 from tests.conftest import ROOT
 from tests.helpers import learned_values, regret, table_of, train, wins_on_the_plane, world
 from tests.processes import stepwire, stepwire_json
+from tests.reference import TAXI
 
 CONTROL = [name for name in ALGORITHMS if name not in ("td", "ucb", "thompson")]
 soak = pytest.mark.soak
@@ -174,7 +175,7 @@ def test_trace_prints_the_textbook_update():
         ("gridworld", {"steps": 1000, "epsilon": 0}, "q-learning table"),
         ("robot", {}, "q-lambda table"),
         ("ads", {}, "q-learning linear"),
-        ("gym:Taxi-v4", {}, "prioritized-sweeping table"),
+        (f"gym:{TAXI}", {}, "prioritized-sweeping table"),
         ("gym:CartPole-v1", {}, "replay tiles"),
         ("gym:CartPole-v1", {"algorithm": "dyna-q"}, "dyna-q bins"),
     ],
@@ -276,7 +277,7 @@ def test_gymnasiums_worlds_are_learned_with_no_flags(name, threshold):
         ("FrozenLake8x8-v1", 0.85),
         ("CliffWalking-v1", None),
         ("CliffWalkingSlippery-v1", None),
-        ("Taxi-v4", 7.93 - 0.02),
+        (TAXI, 7.93 - 0.02),
     ],
 )
 def test_toy_text_is_learned_with_no_flags(name, threshold):

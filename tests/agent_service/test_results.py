@@ -14,6 +14,7 @@ from agent_service.runs.score_report import score_lines
 from stepwire.errors import EnvironmentFailedError, InvalidInputError, StepwireError
 from tests import reference
 from tests.helpers import map_file, train, wins_on_the_plane, world
+from tests.reference import TAXI
 
 soak = pytest.mark.soak
 
@@ -264,7 +265,7 @@ def test_a_users_algorithm_cannot_send_a_masked_action(learn):
 
 @soak
 def test_softmax_learns_taxi():
-    score = train("gym:Taxi-v4", exploration="softmax", episodes=2000).score
+    score = train(f"gym:{TAXI}", exploration="softmax", episodes=2000).score
     assert score["mean_return"] == pytest.approx(7.93, abs=0.2)
 
 

@@ -17,6 +17,7 @@ from stepwire.errors import InvalidInputError, NotReadyError
 from tests import reference
 from tests.helpers import map_file, train, world, write_random_map
 from tests.processes import stepwire, stepwire_json
+from tests.reference import TAXI
 
 HEADER = "state,action,next_state,reward,probability\n"
 
@@ -51,7 +52,7 @@ def test_four_by_three():
         ("gridworld", {"layout": "cliff"}, {"horizon": 5}, -5),
         ("gridworld", {"layout": "maze"}, {"objective": "average"}, 1 / 14),
         ("gym:FrozenLake8x8-v1", {}, {}, 0.41464),
-        ("gym:Taxi-v4", {}, {"objective": "total"}, 7.93),
+        (f"gym:{TAXI}", {}, {"objective": "total"}, 7.93),
         ("mdp", {}, {"gamma": 0.5}, 15.0625),
         ("mdp", {}, {"gamma": 0.9}, 60.981),
         ("mdp", {"start": "take 1"}, {"gamma": 0.9}, (11.2997 - 20) / 0.9),

@@ -18,6 +18,7 @@ from stepwire.errors import InvalidInputError, LimitError, StepwireError
 from tests import custom, quirks
 from tests.helpers import train
 from tests.quirks import Corridor, masked
+from tests.reference import TAXI
 
 MASK, PAIR = np.int8([1, 1, 0]), MultiDiscrete([3, 2])
 FLAT, NESTED = np.array([1, 1, 0, 0, 1], bool), (MASK, np.int8([0, 1]))
@@ -215,7 +216,7 @@ def test_what_is_declared_exclusive_is_made_once_and_not_moved(serve, declared):
     assert calls == ["made"]
 
 
-@pytest.mark.parametrize("name", [*BUILT_IN, "game:tic_tac_toe", "gym:Taxi-v4"])
+@pytest.mark.parametrize("name", [*BUILT_IN, "game:tic_tac_toe", f"gym:{TAXI}"])
 def test_our_worlds_and_gymnasiums_are_independent(address, name):
     assert described(address, name).independent_copies
 
@@ -234,7 +235,7 @@ def test_a_whole_number_past_its_bounds_arrives_unless_its_type_cannot_hold_it(s
             env.step(1)
 
 
-@pytest.mark.parametrize("name", ["gym:CartPole-v1", "gym:Taxi-v4", "Nested", "Busy"])
+@pytest.mark.parametrize("name", ["gym:CartPole-v1", f"gym:{TAXI}", "Nested", "Busy"])
 def test_a_reset_mask_does_what_sync_vector_envs_does(address, name):
     factory = getattr(custom, name, None) or partial(gymnasium.make, name[4:])
     local = SyncVectorEnv([factory] * 4, autoreset_mode="SameStep")

@@ -4,6 +4,7 @@ import os
 import pty
 import shutil
 import subprocess
+from contextlib import closing
 from dataclasses import replace
 from itertools import count
 
@@ -14,6 +15,7 @@ from env_service import Server
 from env_service.envs.tabular.finite import TabularBatch, TabularFactory
 from env_service.registry import BUILT_IN, Registry
 from env_service.runtime import guard, guarded_env, service, session, sessions
+from stepwire import make_vec
 from stepwire.cli.check import verdicts
 from stepwire.conformance.rules import RULES
 from stepwire.errors import InvalidInputError
@@ -188,6 +190,11 @@ def test_the_cpp_example_passes_and_is_learned():
         try:
             at = server.stdout.readline().split()[-1]
             assert "passed  corridor: exactly-once" in stepwire("check", at).stdout
+            with closing(make_vec("corridor", 2, at)) as envs:
+                envs.reset(seed=0)
+                cells = [envs.step([1, 1])[0] for _ in range(5)][-1]
+                kept = envs.reset(options={"reset_mask": np.array([True, False])})[0]
+                assert cells.all() and kept.tolist() == [0, cells[1]]
             policy = train("corridor", at=at, steps=5_000_000).policy
         finally:
             server.kill()

@@ -14,10 +14,11 @@ from env_service.registry import BUILT_IN
 from stepwire.client.service import Service
 from stepwire.errors import DeadlineError, InvalidInputError, NotReadyError
 from tests import custom
+from tests.reference import TAXI
 
 
 @pytest.mark.filterwarnings("ignore:.*(Box|spec).*")
-@pytest.mark.parametrize("name", [*BUILT_IN, "gym:CartPole-v1", "gym:Taxi-v4", "Nested"])
+@pytest.mark.parametrize("name", [*BUILT_IN, "gym:CartPole-v1", f"gym:{TAXI}", "Nested"])
 def test_every_environment_passes_gymnasiums_checker(address, name):
     with stepwire.make(name, at=address) as env:
         check_env(env, skip_render_check=True)
@@ -48,7 +49,7 @@ def plain(value):
 
 
 @pytest.mark.parametrize(
-    "name", ["gym:CartPole-v1", "gym:Taxi-v4", "gym:Blackjack-v1", "gym:Pendulum-v1", "Nested"]
+    "name", ["gym:CartPole-v1", f"gym:{TAXI}", "gym:Blackjack-v1", "gym:Pendulum-v1", "Nested"]
 )
 def test_make_vec_matches_sync_vector_env(address, name):
     factory = custom.Nested if name == "Nested" else lambda: gymnasium.make(name[4:])

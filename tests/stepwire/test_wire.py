@@ -1,7 +1,11 @@
 """Spaces, arrays and values survive the wire, and malformed ones are refused."""
 
 import subprocess
+from collections import deque, namedtuple
+from contextlib import suppress
+from dataclasses import make_dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,13 +16,14 @@ from hypothesis import strategies as st
 
 from stepwire.core.description import Description
 from stepwire.core.outcome import Endings, LateRewards, Outcome, Overrides
+from stepwire.core.resets import VERBATIM
 from stepwire.core.spaces import Layout
 from stepwire.errors import InvalidInputError, LimitError
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import read_batch, write_batch
 from stepwire.wire.outcomes import OutcomeReader, write_outcome
 from stepwire.wire.spaces import decode_space, encode_space
-from stepwire.wire.values import decode_value, encode_value
+from stepwire.wire.values import decode_value, detached, encode_value
 from tests.conftest import ROOT
 
 shapes = st.lists(st.integers(1, 3), max_size=3).map(tuple)
@@ -43,9 +48,10 @@ any_space = st.recursive(
     max_leaves=5,
 )
 plain_data = st.recursive(
-    st.none() | st.booleans() | st.integers(-(2**62), 2**62) | st.floats(allow_nan=False)
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False)
     | st.text() | st.binary(),
-    lambda part: st.lists(part) | st.dictionaries(st.text(), part),
+    lambda part: st.lists(part) | st.lists(part).map(tuple) | st.dictionaries(st.text(), part)
+    | st.dictionaries(st.integers() | st.text() | st.tuples(st.integers()), part),
     max_leaves=10,
 )  # fmt: skip
 
@@ -73,8 +79,62 @@ def test_integers_travel_in_the_narrowest_type_from_their_start(n, size):
 
 @given(plain_data)
 def test_plain_data_comes_back_unchanged(value):
-    back = decode_value(encode_value(value))
-    assert (back, type(back)) == (value, type(value))
+    assert repr(sent(value)) == repr(detached(value)) == repr(value)
+
+
+def sent(value):
+    return decode_value(pb.Value.FromString(encode_value(value).SerializeToString()))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {1, 2}, frozenset([(1, 2)]), {"b": 1, "a": 2}.keys(), {1: 0, "1": 1}, -(2**63), 2**64,
+        np.float64(0.1), np.float16(2), np.True_, np.uint64(2**63), np.eye(2, dtype="f4")[::-1],
+        np.array([None, "a"]), np.zeros((0, 2)),
+    ],
+    ids=repr,
+)  # fmt: skip
+def test_collections_and_numpys_values_come_back_unchanged(value):
+    assert repr(sent(value)) == repr(value)
+
+
+def test_other_objects_come_back_as_the_nearest_plain_data():
+    for kind in namedtuple("Pose", "x y"), make_dataclass("Pose", "xy"), SimpleNamespace:
+        pose = sent(sent(kind(x=1, y=[2])))
+        assert (pose.x, pose.y, pose) == (1, [2], (1, [2]))
+    others = [deque([1]), range(2), {"a": 1}.items(), Path("a"), "\udcff", 1j, np.array(["a"])]
+    assert sent(others) == [[1], [0, 1], [("a", 1)], "a", "\\udcff", "1j", ["a"]]
+
+
+@given(st.integers(0, 9), st.lists(plain_data, max_size=3), st.lists(st.text(), max_size=3))
+def test_a_malformed_collection_is_refused_or_read(kind, values, names):
+    message = pb.Value(list=pb.List(kind=kind, values=map(encode_value, values), names=names))
+    with suppress(InvalidInputError):
+        assert len(decode_value(message)) <= len(values)
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Text(5, min_length=2, charset="añb"),
+        spaces.Sequence(spaces.Box(0, 1, (2,)), stack=True),
+        spaces.Graph(spaces.Box(0, 1, (2,)), spaces.Discrete(3)),
+        spaces.Graph(spaces.Discrete(3), None),
+        spaces.OneOf([spaces.Discrete(2), spaces.Text(3)]),
+    ],
+    ids=lambda space: type(space).__name__,
+)
+def test_a_space_that_is_no_array_comes_back_with_its_values(space):
+    description = Description(decode_space(encode_space(space)), spaces.Discrete(2))
+    assert description.observation_space == space
+    space.seed(0)
+    values, layout = [space.sample() for _ in range(3)], description.verbatim_observations
+    write_outcome(message := pb.Outcome(), Outcome(layout.stack(list(map(layout.split, values)))))
+    reader = OutcomeReader(description, 3)
+    reader.expect({VERBATIM: "Disabled"})
+    back = layout.unstack(reader.read(message, stepped=False).observations)
+    assert data_equivalence(back, values, exact=True)
 
 
 def test_deep_nesting_is_refused():
