@@ -5,11 +5,14 @@ Each takes the fields of `Endpoint` as keywords: `at` (one HOST:PORT or several)
 the modules that it may import, though there is no record that this user made it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
+
+import gymnasium
+from gymnasium.vector import VectorEnv
 
 from agent_service.config.settings import Goal, Settings, check_scoring, read_files
 from agent_service.core.policy import Policy
@@ -19,6 +22,7 @@ from agent_service.evaluation.exact.solution import Solution, solve_model
 from agent_service.runs.run import Run, find_run
 from agent_service.runs.storage import holding
 from agent_service.sources import recording
+from agent_service.sources.own import named_by_run, named_by_user
 from agent_service.sources.registry import open_source
 from agent_service.sources.remote import RemoteSource
 from agent_service.training import launch
@@ -26,14 +30,17 @@ from agent_service.training.trainer import Callback
 from stepwire.client.replicas import Endpoint
 from stepwire.client.service import Options
 from stepwire.core.files import File
-from stepwire.errors import NotFoundError
+from stepwire.core.own import is_local
+from stepwire.errors import InvalidInputError, NotFoundError
 
+EnvLike = str | Callable[..., Any] | gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
+"""A name, `module:factory` or `gym:module:ID`; or a class, a factory or an instance."""
 RunLike = Run | str | Path
 Trust = str | Sequence[str]
 
 
 def train(
-    env: str,
+    env: EnvLike,
     /,
     options: Options | None = None,
     *,
@@ -53,11 +60,13 @@ def train(
     endpoint, settings = _split(keywords)
     given = Settings.parse(settings, "setting")
     origin = load_run(start_from, trust) if start_from else None
+    name, options, where = named_by_user(env, options or {}, Endpoint(**endpoint))
     request = launch.TrainingRequest(
-        options or {}, given, read_files(given), episodes, origin, [*map(load_run, recorded)]
+        options, given, read_files(given), episodes, origin, [*map(load_run, recorded)]
     )
-    with open_source(env, Endpoint(**endpoint)) as source:
+    with open_source(name, where) as source:
         run = launch.prepare(request, source, out)
+        run.given = where.own
         run.remember_as_own()
         with holding(run.path):
             try:
@@ -76,23 +85,29 @@ def resume(
     /,
     *,
     steps: int | None = None,
+    env: EnvLike | None = None,
     callbacks: Sequence[Callback] = (),
     trust: Trust = (),
     **endpoint: Any,
 ) -> Run:
     """Go on from a run's last checkpoint, where it ran before unless another place is given.
 
-    `steps` gives it a new budget, which counts the steps that it has taken.
+    `steps` gives it a new budget, which counts the steps that it has taken. A run that learned on
+    an object of another program, such as a notebook's class, needs that again as `env`.
     """
     with holding(path := find_run(run.path if isinstance(run, Run) else Path(run))):
-        run = Run.open(path, trust or (run.trust if isinstance(run, Run) else ()))
+        run = _reopened(run, trust) if isinstance(run, Run) else Run.open(path, trust)
         if steps:
             run.set_budget(steps)
         if run.is_complete:
             return run
         run.check_trust()
         usual = {} if Endpoint(**endpoint).chosen() else run.own_endpoint()
-        with open_source(run.environment, Endpoint(**endpoint | usual)) as source:
+        name, _, where = named_by_run(run, Endpoint(**endpoint | usual), env)
+        if name != run.environment and not is_local(run.environment):
+            raise InvalidInputError(f"{run.path} learned on {run.environment}, so leave out env")
+        run.given = where.own
+        with open_source(name, where) as source:
             _, problem = source.describe(run.options, run.settings)
             check_same_spaces(run.description, problem.description)
             launch.carry_out(run, source, callbacks)
@@ -104,7 +119,7 @@ def evaluate(
     /,
     options: Options | None = None,
     *,
-    env: str | None = None,
+    env: EnvLike | None = None,
     episodes: int | None = None,
     seed: int | None = None,
     trust: Trust = (),
@@ -113,11 +128,14 @@ def evaluate(
     """Score a run's policy. `options` change the run's own, unless `env` names another."""
     run = load_run(run, trust)
     check_scoring(episodes, seed, fewest=1)
-    name = env or run.environment
-    inherited = run.options if name == run.environment else {}
-    with open_source(name, Endpoint(**endpoint)) as source:
+    where, options = Endpoint(**endpoint), options or {}
+    env = None if env == "" else env
+    choice = None if env is None else named_by_user(env, options, where)
+    if not choice or choice.name == run.environment:
+        choice = named_by_run(run, where, env, options)
+    with open_source(choice.name, choice.endpoint) as source:
         try:
-            chosen, problem = source.describe({**inherited, **(options or {})}, run.settings)
+            chosen, problem = source.describe(choice.options, run.settings)
         except NotFoundError as error:
             if (at := run.endpoint.get("at")) and not source.endpoint.at:
                 error.add_note(f"this run was trained at {at[0]}: try --at {at[0]}")
@@ -127,7 +145,7 @@ def evaluate(
 
 
 def solve(
-    env: str,
+    env: EnvLike,
     /,
     options: Options | None = None,
     *,
@@ -141,21 +159,26 @@ def solve(
     endpoint, goal = _split(keywords)
     given = Goal.parse(goal, "setting")
     usual: dict[str, Any] = {} if Endpoint(**endpoint).chosen() else {"in_process": True}
-    with closing(RemoteSource(env, Endpoint(**endpoint | usual))) as source:
-        options, problem = source.describe(options or {}, given)
-        model = source.replicas.first().model(env, options)
+    name, options, where = named_by_user(env, options or {}, Endpoint(**endpoint | usual))
+    with closing(RemoteSource(name, where)) as source:
+        options, problem = source.describe(options, given)
+        model = source.replicas.first().model(name, options)
     return evaluate_policy(model, problem, file) if file else solve_model(model, problem)
 
 
 def load_run(run: RunLike, trust: Trust = ()) -> Run:
     if isinstance(run, Run):
-        return Run.open(run.path, trust) if trust else run
+        return _reopened(run, trust) if trust else run
     return Run.open(run, trust)
 
 
 def load_policy(run: RunLike, trust: Trust = ()) -> Policy:
     """A run's policy, as `policy(observation, mask=None) -> action`."""
     return load_run(run, trust).policy
+
+
+def _reopened(run: Run, trust: Trust) -> Run:
+    return replace(Run.open(run.path, trust or run.trust), given=run.given)
 
 
 def _split(keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -58,6 +58,20 @@ class DeadlineError(StepwireError):
     status = "DEADLINE_EXCEEDED"
 
 
+def error_of(status: str, message: str, *notes: str) -> StepwireError:
+    """An error that another process reported."""
+    kinds = {kind.status: kind for kind in StepwireError.__subclasses__()}
+    error = (kinds | {"UNKNOWN": StepwireError}).get(status, StepwireError)(message)
+    for note in notes:
+        error.add_note(note)
+    return error
+
+
+def parts_of(error: StepwireError) -> list[str]:
+    """The arguments of `error_of`."""
+    return [error.status, str(error), *getattr(error, "__notes__", ())]
+
+
 def out_of_memory(error: MemoryError) -> str:
     return f"out of memory{f' ({error})' if str(error) else ''}; use fewer bins or copies"
 

@@ -11,6 +11,7 @@ from stepwire.core import plugins
 from stepwire.core.arrays import Array, Flags
 from stepwire.core.masks import RESET_MASK
 from stepwire.core.outcome import INTERRUPTED, TERMINATED, Info, Outcome
+from stepwire.core.own import own_by_name
 from stepwire.gymnasium_env.connection import Connection, metadata_of
 
 plugins.need("stable_baselines3", "sb3")
@@ -37,7 +38,7 @@ class ServedVecEnv(VecEnv):  # type: ignore[misc]
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
-        service, mode = Service.connect(at), AutoresetMode.SAME_STEP
+        service, mode = Service.connect(at, own=own_by_name(name)), AutoresetMode.SAME_STEP
         self._remote = Connection(service, name, options, copies, render_mode, mode)
         self.description, self.render_mode = self._remote.description, render_mode
         super().__init__(copies, self.description.observation_space, self.description.action_space)

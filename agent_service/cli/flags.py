@@ -11,7 +11,9 @@ from stepwire.client.session import TIMEOUT_SECONDS
 from stepwire.core.validation import Fields
 
 RunDir = Annotated[Path, Parameter(help="The folder that `train` saved.")]
-Env = Annotated[str, Parameter(help="The environment's name; `stepwire list` shows them.")]
+Env = Annotated[
+    str, Parameter(help="A name that `stepwire list` shows, module:factory, or gym:module:ID.")
+]
 Address = Annotated[str | None, Parameter(metavar="HOST:PORT")]
 Repeatable = Annotated[tuple[str, ...], Parameter(show_default=False)]
 AgentFlag = Annotated[

@@ -11,6 +11,7 @@ from agent_service.sources.registry import LOCAL, local_listing, options_of
 from stepwire.cli.flags import AtFlag, JsonFlag, SetFlag
 from stepwire.client.service import Options, Service
 from stepwire.core.options import parse_options
+from stepwire.core.own import own_by_name
 
 
 def list_environments(
@@ -21,7 +22,7 @@ def list_environments(
         it = local_listing(env)
         facts: dict[str, Any] = {"name": env, "summary": it.summary, "options": options_of(it)}
     else:
-        with Service.connect(at, in_process=not at) as service:
+        with Service.connect(at, own=own_by_name(env), in_process=not at) as service:
             facts = _describe(service, env, parse_options(options)) if env else _list(service, at)
     if as_json:
         print(json.dumps(facts))

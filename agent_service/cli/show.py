@@ -7,10 +7,12 @@ from pathlib import Path
 
 from agent_service.cli.flags import OutDir, RunDir, TrustFlag
 from agent_service.runs.run import Run
+from agent_service.sources.own import named_by_run
 from agent_service.sources.registry import source_class
 from agent_service.viz import animation, charts
 from agent_service.viz.grids import map_of
 from stepwire.cli.flags import AtFlag
+from stepwire.client.replicas import Endpoint
 from stepwire.client.service import Service
 from stepwire.core.outcome import MASK_KEY
 from stepwire.errors import InvalidInputError, StepwireError
@@ -58,7 +60,8 @@ def _draw(run: Run, folder: Path, at: str | None, seed: int) -> Iterator[Path]:
         return
     paths = folder / "episode.gif", folder / "paths.png"
     try:
-        with Service.connect(at) as service:
+        own = named_by_run(run, Endpoint(at or ())).endpoint.own
+        with Service.connect(at, own=own) as service:
             animation.save_episode(run, service, seed, paths[0]).save(paths[1])
     except StepwireError as error:
         hint = f"; try --at {run.endpoint['at'][0]}" if run.endpoint.get("at") and not at else ""

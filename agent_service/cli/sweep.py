@@ -16,6 +16,7 @@ from agent_service.config import defaults
 from agent_service.config.settings import Settings
 from agent_service.runs.run import Run
 from agent_service.runs.storage import LOCK, holding, replacing
+from agent_service.sources.own import named_by_user
 from agent_service.sources.registry import open_source
 from agent_service.sweep import cluster, results
 from agent_service.sweep.trials import parse_variations, run_trial, variants
@@ -24,6 +25,7 @@ from stepwire.cli.flags import AtFlag, JsonFlag, SetFlag
 from stepwire.client.replicas import Endpoint
 from stepwire.core.files import File
 from stepwire.core.options import parse_options
+from stepwire.core.own import SERVED_MODULES, module_of
 from stepwire.errors import InvalidInputError, StepwireError
 
 Trials = dict[Path, TrainingRequest]
@@ -55,7 +57,9 @@ def sweep(
         out: The sweep's folder. Default: one under runs/ that is named after the command.
         ray: A Ray cluster with Stepwire on every node. Default: this machine.
     """
-    usual, endpoint = given(settings), Endpoint([at] if at else [], in_process=not at)
+    is_ours = not at and module_of(env) in SERVED_MODULES  # a user's own may crash its process
+    endpoint = named_by_user(env, {}, Endpoint(at or (), in_process=is_ours)).endpoint
+    usual = given(settings)
     first_seed = usual.pop("seed", 0)
     found = variants(parse_variations(vary), parse_options(options), usual, seeds)
     requests = _check(env, [variant.request(first_seed, episodes) for variant in found], endpoint)

@@ -24,6 +24,7 @@ from agent_service.runs import checkpoints, trust
 from agent_service.runs.learning_curve import Point
 from agent_service.runs.record import FORMAT, check_record, upgrade
 from agent_service.runs.storage import FolderTakenError, creating, reading, replacing
+from stepwire.core import own
 from stepwire.core.csv_files import write_csv
 from stepwire.core.description import Description
 from stepwire.core.files import File
@@ -61,6 +62,8 @@ class Run:
     score: dict[str, Any] = field(default_factory=dict)
     trust: Sequence[str] = ()
     """The modules that the user lets it import. This is never stored in the run."""
+    given: own.OwnEnvironment | None = None
+    """The environment that this process gave it to learn on. This is never stored either."""
 
     @property
     def steps_per_second(self) -> float:
@@ -93,6 +96,11 @@ class Run:
                 f"run. If you trust that code, add --trust {module}"
             )
 
+    def trusts_environment(self) -> bool:
+        """Whether its environment may be imported, and given the run's options."""
+        needed = own.module_of(self.environment) or self.environment
+        return needed in self.trust or self._is_own([self.environment, self.options])
+
     def own_endpoint(self) -> dict[str, Any]:
         """Where it ran before. Another's run cannot choose an address or an image for this user."""
         for name in self.endpoint.keys() - {"in_process"}:
@@ -105,11 +113,13 @@ class Run:
         return self.endpoint
 
     def remember_as_own(self) -> None:
-        """Call this only where the user has just named its algorithm and its endpoint."""
+        """Call this only where the user has just named its algorithm, environment and endpoint."""
         if module_of(self.settings.algorithm):
             trust.remember(self.path, self.created, self.settings.algorithm)
         if self.endpoint.keys() - {"in_process"}:
             trust.remember(self.path, self.created, self.endpoint)
+        elif own.module_of(self.environment) or own.is_local(self.environment):
+            trust.remember(self.path, self.created, [self.environment, self.options])
 
     def _is_own(self, named: object) -> bool:
         return trust.is_remembered(self.path, self.created, named)

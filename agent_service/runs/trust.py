@@ -6,6 +6,7 @@ A run's folder may have come from anyone, so the record of that is kept outside 
 import hashlib
 import json
 from pathlib import Path
+from typing import Any
 
 from stepwire.core.process import log
 from stepwire.core.state import state_directory
@@ -29,5 +30,9 @@ def is_remembered(run: Path, created: str, named: object) -> bool:
 
 
 def _marker(run: Path, created: str, named: object) -> Path:
-    facts = json.dumps([str(run.resolve()), created, named], sort_keys=True)
+    facts = json.dumps([str(run.resolve()), created, named], sort_keys=True, default=_plain)
     return state_directory() / "own-runs" / hashlib.sha256(facts.encode()).hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else repr(value)

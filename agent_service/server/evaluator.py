@@ -14,7 +14,7 @@ from google.protobuf import proto
 from agent_service import api
 from agent_service.runs.run import Run
 from agent_service.server.worker import as_child
-from stepwire.errors import LimitError, StepwireError, out_of_memory
+from stepwire.errors import LimitError, StepwireError, error_of, out_of_memory
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.values import decode_map, encode_map
 
@@ -31,8 +31,7 @@ def evaluate(run: Run, **keywords: Any) -> dict[str, Any]:
             raise StepwireError(f"the scoring process ended with status {child.wait()}")
         child.wait()
     if "status" in answer:
-        kinds = {kind.status: kind for kind in StepwireError.__subclasses__()}
-        raise kinds.get(answer["status"], StepwireError)(answer["error"])
+        raise error_of(answer["status"], answer["error"])
     return json.loads(answer["score"])
 
 

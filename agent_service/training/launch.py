@@ -106,7 +106,8 @@ def carry_out(run: Run, source: Source, callbacks: Sequence[Callback] = ()) -> N
     checkpointer = Checkpointer(run, trainer)
     try:
         with interrupts.deferred(trainer.stop):
-            workers = RolloutWorkers(trainer, lambda: source.openers(run))
+            inline = source.endpoint.is_on_this_thread
+            workers = RolloutWorkers(trainer, lambda: source.openers(run), inline)
             replica = workers.run(checkpointer.save_if_due)
         trainer.learner.finish()
         checkpointer.save()

@@ -30,11 +30,14 @@ class WorkerExit(NamedTuple):
 class RolloutWorkers:
     """Each replica gets a worker, with a numbered slot that decides its sessions and their seeds.
 
-    The run fails only when every replica has failed since the last step was learned.
+    The run fails only when every replica has failed since the last step was learned. With
+    `inline`, the one replica's worker runs on the caller's thread.
     """
 
-    def __init__(self, trainer: Trainer, find: Callable[[], dict[str, Opener]]) -> None:
-        self._trainer, self._find = trainer, find
+    def __init__(
+        self, trainer: Trainer, find: Callable[[], dict[str, Opener]], inline: bool = False
+    ) -> None:
+        self._trainer, self._find, self._inline = trainer, find, inline
         self._replicas = find()
         self._first_workers = min(max(len(self._replicas), 1), trainer.settings.sessions)
         self._slots: dict[str, int] = {}
@@ -44,6 +47,7 @@ class RolloutWorkers:
     def run(self, tick: Callable[[], None]) -> str:
         """Learn until done, and name a replica that was there at the end."""
         trainer, poll_at = self._trainer, 0.0
+        self._done = (lambda: tick() or trainer.done()) if self._inline else trainer.done
         try:
             while True:
                 if time.monotonic() >= poll_at and not trainer.done():
@@ -67,7 +71,10 @@ class RolloutWorkers:
         for name in sorted(self._replicas.keys() - self._slots.keys()):
             slot = self._slots[name] = next(k for k in count() if k not in self._slots.values())
             arguments = name, self._replicas[name], self._sessions_of(slot)
-            Thread(target=self._run_worker, args=arguments, name=name, daemon=True).start()
+            if self._inline:
+                self._run_worker(*arguments)
+            else:
+                Thread(target=self._run_worker, args=arguments, name=name, daemon=True).start()
 
     def _sessions_of(self, slot: int) -> list[SessionSpec]:
         settings, steps = self._trainer.settings, self._trainer.curve.steps
@@ -89,7 +96,7 @@ class RolloutWorkers:
                 if self._failed_at.pop(name, None) is not None:
                     log.info("%s is back", name)
                 agent = awaiting_rewards(trainer, trainer.problem.description.reward_window)
-                loop.run(envs, agent, trainer.done)
+                loop.run(envs, agent, self._done)
         except BaseException as caught:
             error = caught
             for spec in specs:

@@ -1,22 +1,23 @@
 """The calls of environment.proto, independent of any transport."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, get_args
 
-from env_service.adapters.gymnasium.factories import EnvCreator
 from env_service.base import EnvFactory
-from env_service.registry import Registry
-from env_service.runtime.failures import environment_failure
+from env_service.registry import Environments, Registry
+from env_service.runtime.failures import being_made
 from env_service.runtime.guard import Clock, Guard
+from env_service.runtime.hosts import Hosts
 from env_service.runtime.session import Session
 from env_service.runtime.sessions import MAX_SESSIONS, Sessions
 from env_service.runtime.stop_record import StopRecord
+from env_service.runtime.threads import EnvThread
 from stepwire.core.description import Description
 from stepwire.core.files import File
-from stepwire.errors import EnvironmentFailedError, NotReadyError, StepwireError
+from stepwire.errors import EnvironmentFailedError, NotReadyError
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import read_batch
 from stepwire.wire.descriptions import encode_description
@@ -28,11 +29,18 @@ _SHUTDOWN_SECONDS = 3.0  # for every device's stop() to succeed
 
 
 class Service:
-    """Answers requests, or raises `StepwireError`. Operators' stops are saved by `addresses`."""
+    """Answers requests, or raises `StepwireError`. Operators' stops are saved by `addresses`.
 
-    def __init__(self, custom: Mapping[str, EnvCreator], max_sessions: int = MAX_SESSIONS) -> None:
+    A `private` one has its owner as its only client. See `Hosts` for `main_thread`.
+    """
+
+    def __init__(
+        self, custom: Environments, max_sessions: int = MAX_SESSIONS, *, private: bool = False,
+        text_options: bool = False, main_thread: EnvThread | None = None,
+    ) -> None:  # fmt: skip
         self.sessions = Sessions(max_sessions)
-        self.registry = Registry(custom, self._check_free)
+        self._hosts = Hosts(main_thread, private=private, text_options=text_options or private)
+        self.registry = Registry(custom, self._check_free, self._hosts.examine, private=private)
         self.steps, self.failures = Counter[str](), Counter[str]()
         self.guards: dict[str, Guard] = {}
         self.addresses: Sequence[str] = ()
@@ -124,6 +132,7 @@ class Service:
     def close(self) -> None:
         self.stop_devices()  # first, since closing a session waits for its step
         self.sessions.close()
+        self._hosts.close()
 
     def _check_free(self, name: str) -> None:
         self.sessions.check_free(name)
@@ -153,12 +162,9 @@ class Service:
             raise NotReadyError(f"Open must have sequence 1, not {request.sequence}")
         choice = request.open.environment
         factory = self._factory(choice)
-        return Session(factory, request.open, self._guard(choice.name, factory.description))
+        guard = self._guard(choice.name, factory.description)
+        return self._hosts.session(factory, request.open, guard)
 
     def _factory(self, choice: pb.Choice) -> EnvFactory:
-        try:
+        with being_made(choice.name):
             return self.registry.world(choice.name, decode_map(choice.options))
-        except StepwireError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise environment_failure(choice.name, "being made", error) from error

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from env_service.runtime.service import Service
+from stepwire.core.own import OwnEnvironment
 from stepwire.net.allocator import keep_large_buffers
 from stepwire.v1 import environment_pb2 as pb
 
@@ -13,24 +14,28 @@ _Serve = Callable[[Iterator[pb.SessionRequest]], Generator[pb.SessionResponse]]
 _MIN_THREADED_COPIES = 16384  # fewer are stepped sooner than another core can wake
 
 
+def connect(own: OwnEnvironment | None) -> "InProcessTransport":
+    """To a new private service, which runs `own` on whichever thread calls it."""
+    return InProcessTransport(Service({own.name: own} if own else {}, private=True))
+
+
 class InProcessTransport:
-    """A client's transport to a service in this process, which it makes unless given one.
+    """A client's transport to a service in this process.
 
     Where it acts for a remote client, `is_connected` says whether that one is still there.
     """
 
     lease_seconds = 0.0
 
-    def __init__(
-        self, service: Service | None = None, is_connected: Callable[[], bool] = lambda: True
-    ) -> None:
-        self._service, self._is_connected = service or Service({}), is_connected
+    def __init__(self, service: Service, is_connected: Callable[[], bool] = lambda: True) -> None:
+        self._service, self._is_connected = service, is_connected
         self.call = self._service.call
         keep_large_buffers()
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="environment")
 
     def link(self, session_id: str, copies: int) -> "InProcessLink":
-        worker = self._worker if copies >= _MIN_THREADED_COPIES else None
+        may_leave_thread = not self._service.registry.custom
+        worker = self._worker if may_leave_thread and copies >= _MIN_THREADED_COPIES else None
         serve = partial(self._service.serve_session, is_connected=self._is_connected)
         return InProcessLink(serve, session_id, worker)
 

@@ -4,13 +4,16 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import partial
 from importlib.util import find_spec
+from typing import Any
 
-from env_service.adapters.gymnasium.factories import EnvCreator
+from env_service.registry import Environments
 from env_service.runtime.service import Service
 from env_service.runtime.sessions import MAX_SESSIONS
+from env_service.runtime.threads import EnvThread
 from env_service.transport.dial_out import Dialer
 from env_service.transport.servicer import Servicer
 from stepwire.core import process
@@ -32,15 +35,20 @@ class Server(AbstractContextManager["Server"]):
 
     def __init__(
         self,
-        environments: Mapping[str, EnvCreator] | None = None,
+        environments: Environments | None = None,
         listen: str = DEFAULT_ADDRESS,
         max_sessions: int = MAX_SESSIONS,
         security: Security | None = None,
         *,
         dial: str | None = None,
+        text_options: bool = False,
         private: bool = False,
+        main_thread: EnvThread | None = None,
     ) -> None:
-        self.service = Service(environments or {}, max_sessions)
+        self.service = Service(
+            environments or {}, max_sessions,
+            private=private, text_options=text_options, main_thread=main_thread,
+        )  # fmt: skip
         # A session's new stream may come before its old one dies.
         self._listener = listener = Listener(listen, 2 * max_sessions, security)
         self.address = listener.address
@@ -69,30 +77,34 @@ class Server(AbstractContextManager["Server"]):
 
 
 def serve(
-    environments: Mapping[str, EnvCreator] | None = None,
+    environments: Environments | None = None,
     listen: str | None = None,
     max_sessions: int = MAX_SESSIONS,
     *,
     dial: str | None = None,
     metrics: str | None = None,
     security: Security | None = None,
+    text_options: bool = False,
 ) -> None:
     """Serve the built-in environments and your own, until Ctrl-C or SIGTERM.
 
-    `environments` maps a name to a callable that returns a `gymnasium.Env` or `VectorEnv`. With
-    `dial`, the service connects out to a learner, and listens only if `listen` is given too.
-    `metrics` is a HOST:PORT for Prometheus.
+    `environments` maps a name to a callable that returns a `gymnasium.Env` or `VectorEnv`, to an
+    instance, or to `module:factory`, which runs in worker processes. With `dial`, the service
+    connects out to a learner, and listens only if `listen` is given too. `metrics` is a HOST:PORT
+    for Prometheus. `text_options` lets clients put text in the options of a reset.
     """
     process.run_as_service()
+    main, stack = EnvThread(), ExitStack()
+    hosting: dict[str, Any] = {"text_options": text_options, "main_thread": main}
     server = service = None
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    try:
         if listen or not dial:
             address = listen or DEFAULT_ADDRESS
-            server = Server(environments, address, max_sessions, security, dial=dial)
+            server = Server(environments, address, max_sessions, security, dial=dial, **hosting)
             service = stack.enter_context(server).service
             log.info("listening on %s", server.address)
         else:
-            service = Service(environments or {}, max_sessions)
+            service = Service(environments or {}, max_sessions, **hosting)
             service.addresses = [dial]
             stack.callback(service.close)
         if metrics:
@@ -106,14 +118,27 @@ def serve(
             log.info("dialling %s", dial)
             run = dialer.run
         stack.callback(service.stop_devices)  # before anything else is shut down
-        run()
-    moving = [guard for guard in service.guards.values() if guard.moving] if service else []
-    hung = "stop() has not returned"
-    failure = "; ".join(f"{guard.name} may be moving: {guard.failure or hung}" for guard in moving)
+        main.serve_during(run)
+    except KeyboardInterrupt:
+        pass
+    finally:
+        with suppress(KeyboardInterrupt):
+            main.serve_during(partial(_shut_down, stack, server, service))
+    if failure := _unstopped(service):
+        raise EnvironmentFailedError(failure)
+
+
+def _shut_down(stack: ExitStack, server: Server | None, service: Service | None) -> None:
+    stack.close()
     if server and server.is_stuck():  # Python would wait for that thread for ever
+        failure = _unstopped(service)
         log.error(failure or "exiting, though a call into an environment has not returned")
         logging.shutdown()
         sys.stdout.flush()
         os._exit(1 if failure else 0)
-    if failure:
-        raise EnvironmentFailedError(failure)
+
+
+def _unstopped(service: Service | None) -> str:
+    moving = [guard for guard in service.guards.values() if guard.moving] if service else []
+    hung = "stop() has not returned"
+    return "; ".join(f"{guard.name} may be moving: {guard.failure or hung}" for guard in moving)

@@ -10,7 +10,7 @@ SetFlag = Annotated[
         name="--set",
         metavar="KEY=VALUE",
         show_default=False,
-        help="An option of the environment; `stepwire list ENV` shows them. Repeatable.",
+        help="An option of the environment, as JSON or text; see `stepwire list ENV`. Repeatable.",
     ),
 ]
 AtFlag = Annotated[

@@ -1,8 +1,5 @@
-"""Calls to an environment service on a gRPC port: a running one, or a private child process."""
+"""Calls to an environment service on a gRPC port."""
 
-import os
-import subprocess
-import sys
 from collections.abc import Iterator
 from functools import partial
 from queue import SimpleQueue
@@ -11,9 +8,8 @@ from typing import Any
 from google.protobuf.message import DecodeError, Message
 
 from stepwire.client.transport import ReconnectingLink
-from stepwire.errors import EnvironmentFailedError, NotReadyError, UnreachableError
+from stepwire.errors import EnvironmentFailedError, NotReadyError
 from stepwire.net.channels import Channel
-from stepwire.net.security import Security
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.v1.environment_pb2_grpc import EnvironmentServiceStub
 
@@ -77,29 +73,3 @@ class RemoteTransport:
 
     def close(self) -> None:
         self.channel.close()
-
-
-class PrivateTransport(RemoteTransport):
-    """Starts the child, which exits when its stdin closes and so never outlives its parent."""
-
-    def __init__(self) -> None:
-        security = Security.one_off()
-        self._child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "env_service"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env=os.environ | security.variables(),
-            start_new_session=True,  # Ctrl-C is for the parent, which then saves its work
-        )
-        assert self._child.stdout
-        address = self._child.stdout.readline().strip()
-        if not address:
-            self._child.communicate()
-            raise UnreachableError("the private environment service did not start")
-        super().__init__(Channel(address, security), reconnect_timeout=0)
-
-    def close(self) -> None:
-        super().close()
-        self._child.kill()  # a process forked since would hold its standard input open
-        self._child.communicate()

@@ -11,6 +11,7 @@ from stepwire.client.dial_in import DialInServer, DialInTransport
 from stepwire.client.remote import RemoteTransport
 from stepwire.client.service import RECONNECT_SECONDS, Service
 from stepwire.client.session import TIMEOUT_SECONDS
+from stepwire.core.own import OwnEnvironment
 from stepwire.core.process import log
 from stepwire.errors import InvalidInputError, StepwireError
 from stepwire.net.channels import Channel, split_address
@@ -30,6 +31,8 @@ class Endpoint:
     security: Security | None = None
     reads_files: bool = True
     """False where options come from a client, whose paths must not be opened."""
+    own: OwnEnvironment | None = None
+    """What this user gave for a private service to serve."""
 
     def __post_init__(self) -> None:
         at = [self.at] if isinstance(self.at, str) else self.at or ()
@@ -43,6 +46,16 @@ class Endpoint:
         """Whichever of the first four fields was given, by name."""
         names = "at", "in_process", "image", "await_device"
         return {name: value for name in names if (value := getattr(self, name))}
+
+    @property
+    def is_private(self) -> bool:
+        """Whether the service is started here, for a user who may name its code."""
+        return self.reads_files and not self.chosen().keys() - {"in_process"}
+
+    @property
+    def is_on_this_thread(self) -> bool:
+        """Whether the user's own environment runs on whichever thread calls it."""
+        return bool(self.own and (self.in_process or self.own.is_local))
 
 
 class Replicas(ExitStack[None]):
@@ -95,7 +108,7 @@ class Replicas(ExitStack[None]):
         if address:
             return Service(RemoteTransport(Channel(address, endpoint.security, via), timeout))
         if not endpoint.image:
-            return Service.connect(in_process=endpoint.in_process)
+            return Service.connect(own=endpoint.own, in_process=endpoint.in_process)
         from stepwire.client.container import ContainerTransport  # Docker's SDK is slow to import
 
         return Service(ContainerTransport(endpoint.image, timeout))

@@ -7,12 +7,14 @@ from typing import Any, Self
 
 from google.protobuf.message import Message
 
-from stepwire.client.remote import PrivateTransport, RemoteTransport
+from stepwire.client.private import PrivateTransport
+from stepwire.client.remote import RemoteTransport
 from stepwire.client.session import TIMEOUT_SECONDS, Session, contract_error
 from stepwire.client.transport import Transport
 from stepwire.core.description import Description
 from stepwire.core.files import read_with_companions
 from stepwire.core.model import Model
+from stepwire.core.own import OwnEnvironment
 from stepwire.core.spaces import Layout
 from stepwire.errors import InvalidInputError
 from stepwire.net.channels import Channel
@@ -22,7 +24,7 @@ from stepwire.wire.arrays import write_batch
 from stepwire.wire.descriptions import decode_description
 from stepwire.wire.models import decode_model
 from stepwire.wire.spaces import decode_space
-from stepwire.wire.values import encode_map
+from stepwire.wire.values import encode_map, refuse_object
 
 RECONNECT_SECONDS = 8.0
 
@@ -40,16 +42,20 @@ class Service(AbstractContextManager["Service", None]):
         cls,
         at: str | None = None,
         *,
+        own: OwnEnvironment | None = None,
         in_process: bool = False,
         reconnect_timeout: float = RECONNECT_SECONDS,
         security: Security | None = None,
     ) -> Self:
-        """Reach the service at HOST:PORT. Without one, start a private service."""
-        if in_process:
-            return cls(resolve_name("env_service.transport.in_process:InProcessTransport")())
+        """Reach the service at HOST:PORT. Without one, start a private service.
+
+        That imports nothing but `own`, which must come from this user and from no file or client.
+        """
         if at:
             return cls(RemoteTransport(Channel(at, security), reconnect_timeout))
-        return cls(PrivateTransport())
+        if in_process or (own and own.is_local):
+            return cls(resolve_name("env_service.transport.in_process:connect")(own))
+        return cls(PrivateTransport(own.name if own else ""))
 
     def listings(self, name: str = "") -> Sequence[pb.Listing]:
         """Every environment on offer or, given a name, that one with its options."""
@@ -117,7 +123,7 @@ class Service(AbstractContextManager["Service", None]):
 
 
 def _choice(name: str, options: Options) -> pb.Choice:
-    return pb.Choice(name=name, options=encode_map(options))
+    return pb.Choice(name=name, options=encode_map(options, refuse_object))
 
 
 @contextmanager

@@ -1,24 +1,32 @@
 """Loads code that may be absent: an extra, or what a user names on their own command line."""
 
 import sys
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from stepwire.core.tracebacks import with_users_traceback
 from stepwire.errors import InvalidInputError, NotReadyError
 
 
 def load(target: str) -> Any:
-    """The object at `module:name`, where the module is importable from the working directory."""
+    """The object at `module:name`, or the module at `module:`, from the working directory too."""
     if ":" not in target:
         raise InvalidInputError(f"{target!r} is not of the form module:name")
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     try:
         return resolve_name(target)
-    except Exception as error:
-        raise InvalidInputError(f"cannot load {target}: {type(error).__name__}: {error}") from None
+    except (Exception, SystemExit) as error:
+        cause = f"cannot load {target.rstrip(':')}: {type(error).__name__}: {error}"
+        raise with_users_traceback(InvalidInputError(cause), error) from None
+
+
+def exists(module: str) -> bool:
+    """Whether `load` would find this top-level module."""
+    return bool(PathFinder.find_spec(module, [str(Path.cwd()), *sys.path]))
 
 
 def need(module: str, extra: str) -> None:

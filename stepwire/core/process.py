@@ -4,8 +4,12 @@ import json
 import logging
 import os
 import signal
+import sys
 import threading
 from datetime import UTC, datetime
+from typing import BinaryIO
+
+from stepwire.core.terminal import printable
 
 log = logging.getLogger("stepwire")
 log.addHandler(logging.NullHandler())  # silent unless the program sets up logging
@@ -32,6 +36,34 @@ def start_log(pattern: str) -> None:
     handler.setFormatter(_JsonFormatter() if structured else logging.Formatter(pattern))
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
+
+
+def log_tracebacks_only() -> None:
+    """In a private service: log what its parent cannot say, since an error's message reaches it."""
+
+    def trimmed(record: logging.LogRecord) -> bool:
+        if (traceback := getattr(record, "facts", {}).get("traceback")) is not None:
+            record.msg, record.args = printable(traceback), ()
+        return bool(record.msg)
+
+    start_log("%(message)s")
+    log.addFilter(trimmed)
+
+
+def how_it_ended(status: int) -> str:
+    """A child's exit status in words."""
+    if status >= 0:
+        return f"ended with status {status}"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+
+
+def take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
+    """In a child: its pipes from and to its parent, which an environment then cannot disturb."""
+    pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr  # which is not buffered, so a crash loses nothing that was printed
+    return pipes
 
 
 def run_as_service() -> None:

@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode
 
 from stepwire.client.service import Options, Service
 from stepwire.core.description import Description, Spec
+from stepwire.core.own import own_by_name
 from stepwire.errors import InvalidInputError, unknown
 from stepwire.gymnasium_env.single import ServedEnv
 from stepwire.gymnasium_env.vector import ServedVectorEnv
@@ -25,7 +26,12 @@ def make(
     As in `gymnasium.make`, the render modes "human" and "..._list" add a wrapper.
     """
     served = "rgb_array" if render_mode == "human" else render_mode
-    env = ServedEnv(Service.connect(at), name, options, served and served.removesuffix("_list"))
+    env = ServedEnv(
+        Service.connect(at, own=own_by_name(name)),
+        name,
+        options,
+        served and served.removesuffix("_list"),
+    )
     env.spec = _spec(env.description, name, at, options)
     if render_mode == "human":
         return gymnasium.wrappers.HumanRendering(env)
@@ -48,7 +54,9 @@ def make_vec(
     except ValueError:
         known = [mode.value for mode in AutoresetMode]
         raise InvalidInputError(unknown("autoreset mode", str(autoreset_mode), known)) from None
-    envs = ServedVectorEnv(Service.connect(at), name, options, copies, render_mode, mode)
+    envs = ServedVectorEnv(
+        Service.connect(at, own=own_by_name(name)), name, options, copies, render_mode, mode
+    )
     envs.spec = _spec(envs.description, name, at, options)
     return envs
 

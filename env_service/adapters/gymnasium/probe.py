@@ -2,13 +2,15 @@
 
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
+from enum import Enum, auto
 
 import numpy as np
 
-from env_service.adapters.gymnasium.single import Env, MakeEnv, SingleEnvBatch
+from env_service.adapters.gymnasium.single import Env, SingleEnvBatch
+from env_service.base import BatchedEnv
 from stepwire.core.arrays import Array
 from stepwire.core.description import Description
 from stepwire.core.outcome import Outcome
@@ -17,36 +19,54 @@ _MIN_STEPS, _MAX_STEPS, _ROLLOUT_SECONDS = 2, 16, 0.05
 _MIN_TRIALS, _MAX_TRIALS, _TRIALS_SECONDS = 4, 20, 1.0
 
 
-def shares_state(env: Env, make: MakeEnv, description: Description) -> bool:
-    """Whether a second instance is `env` again, fails beside it, or changes what it does.
+class Sharing(Enum):
+    """What two copies have in common."""
 
-    This closes `env`. A fault that one instance has alone is left for a session to report.
+    NOTHING = auto()
+    STATE = auto()
+    """The second fails, or changes what the first does."""
+    INSTANCE = auto()
+
+
+def sharing(
+    first: BatchedEnv, open_another: Callable[[], BatchedEnv], description: Description
+) -> Sharing:
+    """Try a second copy beside the first, which is then closed unless the two are one.
+
+    A fault that one copy has alone is left for a session to report.
     """
     probe = _Probe(description)
     with _global_generators_restored():
         with ExitStack() as stack:
-            stack.callback(_close, env)
+            stack.callback(_close, first)
             try:
-                alone = probe.rollout(env)
+                alone = probe.rollout(first)
             except (Exception, SystemExit):
-                return False
+                return Sharing.NOTHING
             with suppress(Exception, SystemExit):
-                other = make()
-                if other.unwrapped is env.unwrapped:
-                    return True
+                if (other := open_another()) is first:
+                    stack.pop_all()
+                    return Sharing.INSTANCE
                 stack.callback(_close, other)
-                return probe.is_disturbed(env, other, alone)
+                return Sharing.STATE if probe.is_disturbed(first, other, alone) else Sharing.NOTHING
+        try:
+            again = open_another()
+        except (Exception, SystemExit):
+            return Sharing.STATE  # it can be made only once
         with ExitStack() as stack, suppress(Exception, SystemExit):
-            stack.callback(_close, env := make())
+            stack.callback(_close, again)
             for _ in range(probe.rollouts):
-                probe.rollout(env)
-            return True  # so it failed only because there were two
-        return False
+                probe.rollout(again)
+            return Sharing.STATE  # so it failed only because there were two
+        return Sharing.NOTHING
 
 
-def random_steps(env: Env, description: Description, seed: int) -> Iterator[Outcome]:
+def batch_of(env: Env, description: Description) -> BatchedEnv:
+    return SingleEnvBatch(lambda: env, description, with_info=False, render_mode="", count=1)
+
+
+def random_steps(batch: BatchedEnv, description: Description, seed: int) -> Iterator[Outcome]:
     """A reset with this seed, and then steps. Actions obey masks, and do not depend on the seed."""
-    batch = SingleEnvBatch(lambda: env, description, with_info=False, render_mode="", count=1)
     layout, space = description.actions, deepcopy(description.action_space)
     space.seed(0)
     outcome = batch.reset(seed, {})
@@ -65,7 +85,7 @@ class _Probe:
         """Fixed by the first rollout, which is cut short if the environment is slow."""
         self.rollouts = 0
 
-    def is_disturbed(self, env: Env, other: Env, before: Array) -> bool:
+    def is_disturbed(self, env: BatchedEnv, other: BatchedEnv, before: Array) -> bool:
         """Whether some byte of a rollout never changes alone, and always does beside `other`.
 
         Noise that ignores the seed passes a trial with a chance of at most 1/4. Where there is no
@@ -87,7 +107,7 @@ class _Probe:
                 break
         return True
 
-    def rollout(self, env: Env, other: Env | None = None) -> Array:
+    def rollout(self, env: BatchedEnv, other: BatchedEnv | None = None) -> Array:
         """`env`'s observations and rewards, as bytes. `other` steps before each of its steps."""
         self.rollouts += 1
         random.seed(0)
@@ -122,6 +142,6 @@ def _global_generators_restored() -> Iterator[None]:
         np.random.set_state(numpy)
 
 
-def _close(env: Env) -> None:
+def _close(env: BatchedEnv) -> None:
     with suppress(Exception):  # closing one instance may have closed the other's simulator
         env.close()

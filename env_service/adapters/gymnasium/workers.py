@@ -1,117 +1,122 @@
-"""Splits a batch of slow environments between this process and worker processes."""
+"""Splits a batch between worker processes and, where it can hold copies too, this process."""
 
 import os
-import subprocess
-import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
-from google.protobuf import proto
 
+from env_service.adapters.gymnasium.findings import Findings
+from env_service.adapters.gymnasium.worker import Worker
 from env_service.base import AutoresetBatch, BatchedEnv
-from stepwire.core.arrays import Batch, Integers
-from stepwire.core.description import Description
+from stepwire.core.arrays import Array, Batch, Integers
 from stepwire.core.masks import RESET_MASK
 from stepwire.core.outcome import Endings, Info, Outcome
 from stepwire.core.resets import share_of
-from stepwire.errors import EnvironmentFailedError
+from stepwire.errors import EnvironmentFailedError, error_of, parts_of
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import write_batch
+from stepwire.wire.frames import read_frame
 from stepwire.wire.outcomes import OutcomeReader
 from stepwire.wire.values import encode_map
 
-OpenBatch = Callable[[int], BatchedEnv]
-
-NAME = "worker"
-"""The name under which a worker serves its environment."""
 CORES = os.cpu_count() or 1
 _free_workers = threading.BoundedSemaphore(CORES)  # over all sessions
+_NAME = "a shard"
 
 
-class Worker:
-    """A process that steps some of a batch's copies, by length-prefixed messages on its pipes."""
+class _Shard:
+    """A worker's session with the copies from `first` up to `last`."""
 
-    def __init__(self, target: str, request: pb.Open, description: Description) -> None:
-        self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-m", "env_service.transport.worker_process", target],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            start_new_session=True,  # Ctrl-C is for the service, which then closes its workers
-        )
-        self.reader, self._sequence = OutcomeReader(description, request.copies), count(1)
-        self.send(pb.SessionRequest(open=request, session_id="the only session"))
+    def __init__(self, findings: Findings, request: pb.Open, first: int, last: int) -> None:
+        self.first, self.last, request.copies = first, last, last - first
+        self.worker, self._sequence = Worker(), count(1)
+        self.reader = OutcomeReader(findings.description, request.copies)
+        self.worker.assign(findings._replace(needs_own_process=False), cores=1, text_options=True)
+        self.send(pb.SessionRequest(open=request))
 
     def send(self, request: pb.SessionRequest) -> None:
         request.sequence = next(self._sequence)
-        with suppress(OSError):  # if it has died, `receive` says how
-            proto.serialize_length_prefixed(request, self._process.stdin)
-            self._process.stdin.flush()
+        self.worker.send(request)
 
     def receive(self) -> pb.SessionResponse:
-        answer = proto.parse_length_prefixed(pb.OfferRequest, self._process.stdout)
-        if answer is None:
-            raise EnvironmentFailedError(f"its process ended with status {self._process.wait()}")
-        if answer.HasField("status"):
-            raise EnvironmentFailedError(answer.status.message)
-        return answer.session
+        try:
+            return self.worker.receive()
+        except EnvironmentFailedError as error:
+            status, cause, *notes = parts_of(error)  # the whole session will say what it was doing
+            cause = cause.partition(": ")[2] if cause.startswith(_NAME) else cause
+            raise error_of(status, cause, *notes) from None
 
     def outcome(self, *, stepped: bool) -> Outcome:
         return self.reader.read(self.receive().outcome, stepped=stepped)
 
-    def close(self) -> None:
-        """Close its input, which ends it, without waiting for a step that may hang."""
-        threading.Thread(target=self._process.communicate, daemon=True).start()
+    def render(self, *, final: bool = False) -> Array | str:
+        self.send(pb.SessionRequest(render=pb.Render(final=final)))
+        return read_frame(self.receive().frame)
 
 
 class MultiprocessBatch(AutoresetBatch):
-    """A batch spread over the cores. Copy i gets the same seed wherever it runs."""
+    """A batch spread over the cores or, with no `local` share, with a process for each copy.
+
+    Copy i gets the same seed wherever it runs.
+    """
 
     def __init__(
-        self, local: OpenBatch, target: str, request: pb.Open, description: Description
-    ) -> None:
-        super().__init__(request.copies)
+        self, findings: Findings, copies: int, with_info: bool = False, render_mode: str = "",
+        local: Callable[[int], BatchedEnv] | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(copies)
+        request = pb.Open(environment={"name": _NAME}, with_info=with_info, render_mode=render_mode)
         with ExitStack() as stack:
-            parts = 1
-            while parts < min(CORES, self.count) and _free_workers.acquire(blocking=False):
+            parts = 1 if local else copies
+            while parts < min(CORES, copies) and _free_workers.acquire(blocking=False):
                 stack.callback(_free_workers.release)
                 parts += 1
-            self._bounds = [self.count * part // parts for part in range(parts + 1)]
-            self._workers = []
-            for first, last in pairwise(self._bounds[1:]):
-                request.copies = last - first
-                worker = Worker(target, request, description)
-                self._workers.append(stack.enter_context(closing(worker)))
-            self._local = stack.enter_context(closing(local(self._bounds[1])))
-            for worker in self._workers:
-                worker.receive()
+            self._bounds = [copies * part // parts for part in range(parts + 1)]
+            self._shards: list[_Shard] = []
+            stack.callback(lambda: Worker.close_all([shard.worker for shard in self._shards]))
+            for bounds in pairwise(self._bounds[bool(local) :]):
+                self._shards.append(_Shard(findings, request, *bounds))
+            self._local = stack.enter_context(closing(local(self._bounds[1]))) if local else None
+            for shard in self._shards:
+                shard.receive(), shard.receive()  # to its job, and to Open
             self._resources = stack.pop_all()
 
     def restart(self, copies: Integers, seed: int | None, options: Info) -> Outcome:
         options = options | {RESET_MASK: np.isin(np.arange(self.count), copies)}
-        ours, *shares = (share_of(options, *bounds) for bounds in pairwise(self._bounds))
-        for worker, first, share in zip(self._workers, self._bounds[1:], shares, strict=False):
-            theirs = None if seed is None else (seed + first) % 2**64
-            worker.reader.expect(share)
-            worker.send(pb.SessionRequest(reset=pb.Reset(seed=theirs, options=encode_map(share))))
-        return self._join(self._local.reset(seed, ours), stepped=False)
+        for shard in self._shards:
+            theirs = None if seed is None else (seed + shard.first) % 2**64
+            shard.reader.expect(share := share_of(options, shard.first, shard.last))
+            shard.send(pb.SessionRequest(reset=pb.Reset(seed=theirs, options=encode_map(share))))
+        own = self._local and self._local.reset(seed, share_of(options, 0, self._bounds[1]))
+        return self._join(own, stepped=False)
 
     def step(self, actions: Batch) -> Outcome:
-        for worker, (first, last) in zip(self._workers, pairwise(self._bounds[1:]), strict=True):
+        for shard in self._shards:
             request = pb.SessionRequest()
-            write_batch(request.step.actions, [array[first:last] for array in actions])
-            worker.send(request)
-        return self._join(self._local.step([x[: self._bounds[1]] for x in actions]), stepped=True)
+            write_batch(request.step.actions, [x[shard.first : shard.last] for x in actions])
+            shard.send(request)
+        own = self._local and self._local.step([x[: self._bounds[1]] for x in actions])
+        return self._join(own, stepped=True)
+
+    def render(self) -> Array | str:
+        return self._shards[0].render()
+
+    def render_final(self) -> Array | str:
+        return self._shards[0].render(final=True)
+
+    def render_others(self) -> Sequence[Array | str]:
+        return [shard.render() for shard in self._shards[1:]]
 
     def close(self) -> None:
         self._resources.close()
 
-    def _join(self, own: Outcome, *, stepped: bool) -> Outcome:
-        outcomes = [own, *(worker.outcome(stepped=stepped) for worker in self._workers)]
+    def _join(self, own: Outcome | None, *, stepped: bool) -> Outcome:
+        outcomes = [own] if own else []
+        outcomes += (shard.outcome(stepped=stepped) for shard in self._shards)
         placed = list(zip(self._bounds, outcomes, strict=False))
         whole = Outcome(**_concatenate(placed))
         if stepped:

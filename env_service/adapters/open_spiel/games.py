@@ -10,7 +10,10 @@ import pyspiel
 from gymnasium import spaces
 from pydantic import Field, create_model
 
-from env_service.adapters.gymnasium.factories import FactoryOptions, GymnasiumFactory
+from env_service.adapters.gymnasium.examination import examine
+from env_service.adapters.gymnasium.factories import GymnasiumFactory
+from env_service.adapters.gymnasium.options import FactoryOptions
+from env_service.adapters.gymnasium.recipe import Recipe
 from env_service.adapters.open_spiel import opponents
 from env_service.envs.rendering.canvas import text_picture
 from stepwire.core.arrays import Array
@@ -74,7 +77,7 @@ def build(name: str, options: GameOptions) -> GymnasiumFactory:
     creator = partial(Game, game, encode, opponent, options)
     seconds = 1e-3 if options.opponent == "search" else 2e-5
     limit = options.model_dump(include={"time_limit"}, exclude_unset=True)
-    return GymnasiumFactory(creator, seconds, FactoryOptions(**limit), independent=True)
+    return GymnasiumFactory(examine(Recipe(creator, limit, trusted_seconds=seconds)))
 
 
 def result_of(state: Any, player: int) -> float:
