@@ -13,7 +13,6 @@ from cyclopts import Parameter, validators
 
 from agent_service import api
 from agent_service.cli.flags import AgentFlag, Env, OutDir, RunDir, TrustFlag, WhereFlags, given
-from agent_service.cli.progress import Display
 from agent_service.cli.remote import Remote
 from agent_service.config.settings import COMMON, Goal, Settings
 from agent_service.evaluation.exact.solution import solution_files
@@ -22,6 +21,7 @@ from agent_service.runs.run import Run
 from agent_service.runs.score_report import score_lines
 from agent_service.sources.registry import source_class
 from agent_service.viz import report
+from agent_service.viz.progress import Display
 from stepwire.cli.flags import AtFlag, JsonFlag, SetFlag
 from stepwire.core.options import parse_options
 from stepwire.errors import InvalidInputError

@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agent_service.cli.progress import Display
 from agent_service.client import Agent, Record
 from agent_service.config.settings import ResolvedSettings
 from agent_service.runs.run import Run
 from agent_service.runs.trust import UntrustedError
 from agent_service.sources.registry import source_class
+from agent_service.viz.progress import Display
 from stepwire.client.service import Options
 from stepwire.errors import InvalidInputError, StepwireError
 

@@ -1,15 +1,19 @@
 """Fills in the settings that a user left open.
 
 They follow from the spaces, from what the environment declares, and from the budget: never from
-an environment's name, and never from a timing.
+an environment's name. Only the budget itself may follow from a timing.
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
-from agent_service.config.registry import find_algorithm
+from agent_service.config.registry import PREDICTION, find_algorithm
 from agent_service.config.settings import OPTIONAL, ResolvedSettings, Settings
+from agent_service.core.action_grid import MAX_CHOICES, USUAL_CHOICES
+from agent_service.core.images import is_single_frame
 from agent_service.core.inputs import Inputs
+from agent_service.core.labels import count_values
 from agent_service.core.memory import check_bytes
 from agent_service.core.problem import Problem
 from agent_service.core.schedules import budget_scale
@@ -20,6 +24,9 @@ ROUND_TRIP_SECONDS = 5e-4
 _CHEAP_SECONDS = 1e-6  # a step this quick is compiled, and steps are plentiful
 _LARGEST_TABLE = 1 << 24  # weights
 _WIDEST_TILED = 256  # numbers in an observation; beyond this, tilings would miss most of them
+_NARROW = 4  # numbers in an observation; every tiling then covers them all
+_NETWORK_STEPS, _NETWORK_SECONDS = 100_000, 120
+_LONGEST_SECONDS = 300
 _FEW_STEPS = 4_000_000
 _MOST_REPLAYED = 32_000_000  # updates; a longer run replays each step less often
 _UPDATES = 1000  # the fewest batched updates; each propagates values by about one step
@@ -37,6 +44,11 @@ def is_cheap(description: Description) -> bool:
     return step_seconds(description) <= _CHEAP_SECONDS and not description.device
 
 
+def affordable_steps(seconds_each: float) -> int:
+    """The most that a default budget may be, where steps have been timed."""
+    return _one_digit(max(_LONGEST_SECONDS / seconds_each, 100))
+
+
 def may_alias(problem: Problem, features: str | None) -> bool:
     """Whether two states may share a row of the table, as when rows are sensor readings."""
     return features == "table" and Inputs(problem.description.observations).size > 1
@@ -47,11 +59,14 @@ def complete(
 ) -> ResolvedSettings:
     """`services` is how many share the sessions. A `warm` run starts from another's policy."""
     it = _Defaults(settings, problem)
-    hyper = it.learner.Hyperparameters.parse(settings.hyper, "hyperparameter")
+    problem, usual = it.problem, it.learner.usual_hyperparameters(it.problem, it.steps)
+    hyper = it.learner.Hyperparameters.parse(usual | settings.hyper, "hyperparameter")
     chosen = settings.model_dump() | it.exploration(warm)
     chosen.update(objective=problem.objective, gamma=problem.discount, horizon=problem.horizon)
     chosen.update(features=it.features, algorithm=it.algorithm, hyper=hyper.model_dump(mode="json"))
-    chosen.update(steps=it.steps, planning=it.planning(), lambda_=it.lambda_())
+    chosen.update(
+        steps=it.steps, planning=it.planning(), lambda_=it.lambda_(), frames=problem.frames
+    )
     chosen["copies"], chosen["sessions"] = it.copies_and_sessions(services)
     return ResolvedSettings.parse(chosen, "setting")
 
@@ -64,8 +79,12 @@ class _Defaults:
         self.one_step = self.env.time_limit == 1 or not problem.discount
         self.features = given.features or self._features()
         self.rows = _table_rows(problem) if self.features == "table" else None
-        self.algorithm = given.algorithm or self._algorithm()
+        self.algorithm = given.algorithm or self._network() or self._algorithm()
         self.learner = find_algorithm(self.algorithm)
+        self.is_network = "frames" in self.learner.optional_settings
+        if self.is_network:
+            self.features, self.rows = given.features, None
+            self.problem = replace(problem, discount=self._discount(), frames=self._frames())
         _check(self.algorithm, self.features, given, problem)
         self.efficient = self.learner.sample_efficient
         self.steps = given.steps or self._steps()
@@ -75,16 +94,52 @@ class _Defaults:
         if not kinds or "bins" in self.given.model_fields_set:
             return "bins" if kinds else None
         rows, size = _table_rows(self.problem), Inputs(self.problem.observations).size
-        if rows and (rows * self.problem.action_grid.count <= _LARGEST_TABLE or size == 1):
+        if rows and (size == 1 or rows * self._choices() <= _LARGEST_TABLE):
             preferred = "table"
         else:
             preferred = "linear" if self.one_step or size > _WIDEST_TILED else "tiles"
         return preferred if preferred in kinds else "bins" if "bins" in kinds else kinds[0]
 
+    def _choices(self) -> float:
+        """How many actions a table would have."""
+        counted = all(leaf.counted for leaf in self.env.actions.leaves)
+        return (count_values(self.env.actions) or math.inf) if counted else USUAL_CHOICES
+
+    def _network(self) -> str | None:
+        """One is chosen where tables and tiles fall short, unless a setting asks for those."""
+        given, observations = self.given, Inputs(self.problem.observations)
+        linear_only = (OPTIONAL - {"frames"}) | {"action_levels"}
+        if any(getattr(given, key) != Settings.model_fields[key].default for key in linear_only):
+            return None
+        if self.problem.objective == "average" or self.env.drift_steps or is_cheap(self.env):
+            return None
+        continuous = all(leaf.dtype.kind == "f" for leaf in self.env.actions.leaves)
+        too_wide = self.features == "tiles" and observations.size > _NARROW
+        too_wide |= self.features == "linear" and not self.one_step
+        if continuous or too_wide or self.problem.has_images or self._choices() > MAX_CHOICES:
+            return "sac" if continuous else "dqn"
+        return None
+
+    def _discount(self) -> float:
+        """Where nobody gave one, a network looks a fifth of an episode ahead (Hansen and others,
+        2024). Values that sum fewer rewards are learned sooner.
+        """
+        given, limit = self.given, self.env.time_limit
+        if given.gamma is not None or self.env.discount is not None or not limit:
+            return self.problem.discount
+        if self.problem.objective != "discounted":
+            return self.problem.discount
+        furthest = 0.995 if self.env.mask_width else 0.99
+        return round(min(max(1 - 5 / limit, 0.95), furthest), 4)
+
+    def _frames(self) -> int:
+        moving = any(map(is_single_frame, self.env.observations.leaves)) and not self.one_step
+        return self.given.frames or (3 if moving else 1)
+
     def _algorithm(self) -> str:
         """Always a form of Q-learning. Where steps are scarce, it makes the most of each."""
         if self.given.policy:
-            return "td"
+            return PREDICTION
         textbook = self.given.trace or self.given.alpha or self.given.epsilon is not None
         if textbook or self.problem.objective == "average" or self.env.drift_steps:
             return "q-learning"
@@ -111,6 +166,8 @@ class _Defaults:
         if self.given.trace:
             return 100
         each, copies = step_seconds(self.env), self.given.copies or self.env.widest_batch
+        if self.is_network and not self.env.device:
+            return _one_digit(min(max(_NETWORK_SECONDS / each, 5000), _NETWORK_STEPS))
         if each > _CHEAP_SECONDS or self.efficient:
             affordable = 20 / (each + ROUND_TRIP_SECONDS / min(copies, 64))
             fewest = min(5000, 600 / each) if self.env.device else 5000

@@ -18,10 +18,14 @@ ALGORITHMS = {
     "dyna-q": "dyna_q:DynaQ",
     "prioritized-sweeping": "prioritized_sweeping:PrioritizedSweeping",
     "replay": "replay:Replay",
+    "dqn": "dqn:DQN",
+    "sac": "sac:SAC",
     "td": "td_prediction:TemporalDifference",
     "ucb": "ucb:UpperConfidenceBound",
     "thompson": "thompson:ThompsonSampling",
 }
+PREDICTION = "td"
+"""The one that follows a given policy."""
 
 
 def find_algorithm(name: str) -> type[Learner]:

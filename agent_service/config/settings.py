@@ -24,7 +24,7 @@ _FIRST = Parameter(group=COMMON)
 OPTIONAL = frozenset({
     "alpha", "final_alpha", "exploration", "epsilon", "final_epsilon", "temperature",
     "final_temperature", "policy_temperature", "decay", "initial", "features", "bins", "tilings",
-    "lambda_", "planning", "confidence", "policy", "trace",
+    "lambda_", "planning", "confidence", "policy", "trace", "frames",
 })  # fmt: skip
 """The settings that a learner takes only if its `optional_settings` name them."""
 
@@ -35,7 +35,8 @@ class Goal(Fields):
     objective: Objective | None = None
     """Default: discounted, or total where the discount is 1."""
     gamma: Annotated[Share | None, _FIRST] = None
-    """The discount. Default: what the environment declares, or 0.99."""
+    """The discount. Default: what the environment declares, or 0.99; for a network, one that
+    suits the time limit."""
     horizon: Count | None = None
     """Steps in a finite-horizon episode. Default: the environment's time limit."""
 
@@ -58,7 +59,7 @@ class Goal(Fields):
                 raise InvalidInputError("this environment has no time limit: give a horizon")
         elif horizon:
             raise InvalidInputError(f"the {objective} objective has no horizon")
-        grid = self.model_dump(include={"action_levels", "widest_bound"})
+        grid = self.model_dump(include={"action_levels", "widest_bound", "frames"})
         discount = 1.0 if discount is None else discount
         return Problem(description, objective, discount, horizon, **grid)
 
@@ -68,8 +69,8 @@ class Settings(Goal):
 
     algorithm: Annotated[str | None, _FIRST] = None
     """q-learning, sarsa, expected-sarsa, double-q, q-lambda, sarsa-lambda, dyna-q, \
-prioritized-sweeping, replay, td, ucb, thompson, or your own as module:name. \
-Default: Q-learning, with planning or replay where steps are scarce."""
+prioritized-sweeping, replay, dqn, sac, td, ucb, thompson, or your own as module:name. \
+Default: Q-learning, with planning, replay or a network as the problem needs."""
     steps: Annotated[Count | None, _FIRST] = None
     """Steps to learn from, over all copies."""
     copies: Count | None = None
@@ -79,7 +80,7 @@ Default: Q-learning, with planning or replay where steps are scarce."""
     seed: Annotated[int, Field(ge=0)] = 0
     """The same seed and settings give the same weights."""
     hyper: Annotated[dict[str, Any], Parameter(show_default=False)] = Field(default_factory=dict)
-    """Your own algorithm's hyperparameters, each as --hyper.NAME VALUE."""
+    """The hyperparameters of dqn, sac or your own algorithm, each as --hyper.NAME VALUE."""
 
     alpha: Annotated[Annotated[float, Field(gt=0, le=1)] | None, _FIRST] = None
     """The step size. Default: each weight's own, which decays as its errors turn to noise."""
@@ -112,6 +113,9 @@ Default: Q-learning, with planning or replay where steps are scarce."""
     """Bins for each continuous number: one count for all, or a list such as 100,100,360."""
     tilings: Annotated[int, Field(ge=1, le=1024)] = 32
     """Overlapping tilings, in tile coding."""
+    frames: Annotated[int, Field(ge=1, le=16)] | None = None
+    """How many of an image's latest frames a network sees. Default: 3 of a screen that is not a
+    stack already, else 1."""
     action_levels: Annotated[int, Field(ge=2)] | None = None
     """Evenly spaced values to try for each continuous action. Default: 3 to 9."""
     widest_bound: Positive = 1e18

@@ -13,7 +13,7 @@ from stepwire.core.spaces import Layout
 from stepwire.errors import InvalidInputError
 
 MAX_CHOICES = 1 << 16
-_USUAL_CHOICES = 81
+USUAL_CHOICES = 81
 
 
 class ActionGrid:
@@ -34,11 +34,7 @@ class ActionGrid:
         self.count = len(grid)
         self.dtype = index_type(self.count)
         self._grid, self._spans = grid, np.ptp(grid, axis=0).clip(1e-12)
-        edges = np.cumsum([leaf.size for leaf in layout.leaves])[:-1]
-        self._choices = [
-            part.astype(leaf.dtype).reshape(self.count, *leaf.shape)
-            for leaf, part in zip(layout.leaves, np.split(grid, edges, axis=1), strict=True)
-        ]
+        self._choices = inputs.batch(grid)
 
     def batch(self, choices: Integers) -> Batch:
         """These choices, as the environment takes them."""
@@ -51,10 +47,15 @@ class ActionGrid:
         if self.is_identity or states.masks is None:
             return states
         if "choices" not in states.cache:
-            places = MaskLayout(self._layout).places(self._choices)
-            masks = np.ascontiguousarray(states.masks[:, places].all(axis=2))
-            states.cache["choices"] = replace(states, masks=masks, cache={})
+            states.cache["choices"] = replace(states, masks=self.allowed(states.masks), cache={})
         return states.cache["choices"]
+
+    def allowed(self, masks: Flags) -> Flags:
+        """The environment's masks, as a flag for each choice."""
+        if self.is_identity:
+            return masks
+        places = MaskLayout(self._layout).places(self._choices)
+        return np.ascontiguousarray(masks[:, places].all(axis=2))
 
     def nearest(self, batch: Batch) -> Integers:
         """The choice nearest to each action in the batch."""
@@ -77,9 +78,9 @@ def _grid(inputs: Inputs, levels: int | None) -> Array:
         whole = np.where(inputs.whole, np.minimum(high - low + 1, levels), levels)
         return [int(size) for size in np.where(inputs.categorical, high + 1, whole)]
 
-    chosen = levels or next((n for n in (9, 7, 5) if math.prod(sizes(n)) <= _USUAL_CHOICES), 3)
+    chosen = levels or next((n for n in (9, 7, 5) if math.prod(sizes(n)) <= USUAL_CHOICES), 3)
     count = math.prod(sizes(chosen))
-    if not levels and count > _USUAL_CHOICES and not inputs.categorical.any():
+    if not levels and count > USUAL_CHOICES and not inputs.categorical.any():
         if 2 * inputs.size**2 > 256 * MAX_CHOICES:
             raise InvalidInputError(f"an action of {inputs.size:,} numbers is too wide to learn")
         centre, alone = (low + high) / 2, np.eye(inputs.size, dtype=bool)

@@ -1,10 +1,11 @@
 """A space of any nesting, as one row of numbers."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from stepwire.core.arrays import Array, Batch
 from stepwire.core.spaces import Layout
-from stepwire.errors import EnvironmentFailedError
 
 _MOST_COUNTED = 1e6  # values of a whole number
 
@@ -14,9 +15,9 @@ class Inputs:
 
     def __init__(self, layout: Layout, widest: float = np.inf) -> None:
         self.space = layout.space
-        leaves = layout.leaves
+        self._leaves = leaves = layout.leaves
         sizes = [leaf.size for leaf in leaves]
-        self.size = sum(sizes)
+        self.size, self._edges = sum(sizes), np.cumsum([0, *sizes]).tolist()
         self.categorical = np.repeat([leaf.counted for leaf in leaves], sizes)
         self.whole = np.repeat([leaf.dtype.kind != "f" for leaf in leaves], sizes)
         self.low = np.concatenate([leaf.low.ravel() for leaf in leaves], dtype=float)
@@ -33,6 +34,9 @@ class Inputs:
             return batch[0].reshape(rows, -1)
         return np.concatenate([array.reshape(rows, -1) for array in batch], axis=1, dtype=float)
 
-
-def infinite_observation() -> EnvironmentFailedError:
-    return EnvironmentFailedError("an observation is infinite, so nothing can be learned from it")
+    def batch(self, numbers: Array) -> Batch:
+        """The inverse of `numbers`."""
+        return [
+            numbers[:, start:stop].astype(leaf.dtype).reshape(len(numbers), *leaf.shape)
+            for leaf, (start, stop) in zip(self._leaves, pairwise(self._edges), strict=True)
+        ]

@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from agent_service.core.policy import Arrays, Policy, RunSettings
 from agent_service.core.problem import OBJECTIVES, Problem
+from agent_service.core.ring import Ring
 from agent_service.core.schedules import Clock
 from agent_service.core.step import States, Step
 from stepwire.core.arrays import Array, Batch
@@ -45,10 +46,17 @@ class Learner(ABC):
     """Whether it gets much from each step, so that the defaults give it fewer steps and copies."""
     replays: ClassVar[bool] = False
     """Whether it keeps its steps and learns from them again."""
+    is_noisy: ClassVar[bool] = False
+    """Whether its policy can get worse as it learns, so that a run should keep the best one."""
     feature_kinds: ClassVar[tuple[str, ...]] = ()
     """The values of --features that it works with."""
     optional_settings: ClassVar[frozenset[str]] = frozenset()
     """Those of `config.settings.OPTIONAL` that it reads. Any other is refused."""
+
+    @classmethod
+    def usual_hyperparameters(cls, problem: Problem, steps: int) -> dict[str, Any]:
+        """The defaults that depend on the problem or on the budget."""
+        return {}
 
     def __init__(self, problem: Problem, settings: RunSettings, files: Files) -> None:
         self.problem, self.settings, self.files = problem, settings, files
@@ -75,6 +83,14 @@ class Learner(ABC):
     @abstractmethod
     def policy(self) -> Policy:
         """What it has learned so far, with no exploration: an instance of `policy_class`."""
+
+    def metrics(self) -> dict[str, float]:
+        """Figures of the moment, such as a loss, for the run's charts."""
+        return {}
+
+    def experience(self) -> Mapping[str, Ring]:
+        """Its large stores of steps. A run saves each row once, and fills them before `restore`."""
+        return {}
 
     def state(self) -> dict[str, Array]:
         """The arrays that it needs to resume training: its own, not copies."""

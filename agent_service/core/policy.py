@@ -55,6 +55,7 @@ class Policy(ABC):
         self.problem, self.settings = problem, settings
         self.arrays = self.load(arrays)
         self._random = np.random.default_rng(settings.seed)
+        self._frames = problem.frame_stack()
 
     def load(self, arrays: Arrays) -> Arrays:
         """Copies of those of a checkpoint's arrays that it needs."""
@@ -110,10 +111,22 @@ class Policy(ABC):
         actions = self._act_on(observations, rows, masks, steps_left)
         return self.problem.description.actions.unpack(actions)
 
+    def reset(self) -> None:
+        """Start an episode. Only a policy that stacks frames needs this, since only it remembers
+        the observations that it was called with.
+        """
+        if self._frames:
+            self._frames.clear()
+
+    def as_seen(self, observations: Batch, steps_left: int | None) -> Batch:
+        """The environment's observations, as `act` takes them."""
+        observations = self._frames.push(observations) if self._frames else observations
+        return self.problem.with_steps_left(observations, steps_left)
+
     def _act_on(self, values: Any, rows: int, masks: Any, steps_left: int | None) -> Batch:
         layout = self.problem.description.observations
         batch = layout.pack(values, rows)
         for leaf, array in zip(layout.leaves, batch, strict=True):
             leaf.check(array, bounded=False)
-        batch = self.problem.with_steps_left(batch, steps_left)
+        batch = self.as_seen(batch, steps_left)
         return self.select(States(batch, self.problem.check_masks(batch, masks)))

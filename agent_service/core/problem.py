@@ -9,6 +9,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from agent_service.core.action_grid import ActionGrid
+from agent_service.core.images import FrameStack, is_image, stacked_space
 from agent_service.core.labels import Labels, count_values, every_label, labels_of
 from agent_service.core.state_tables import Names
 from stepwire.core.arrays import Batch, Flags
@@ -32,14 +33,37 @@ class Problem:
     horizon: int | None = None
     action_levels: int | None = None
     widest_bound: float = 1e18
+    frames: int | None = None
+    """If set, the learner sees each image as planes of bytes: those of this many frames."""
 
     @cached_property
     def observations(self) -> Layout:
         """What the learner sees. With a horizon, that includes the steps left."""
-        if not self.horizon:
-            return self.description.observations
-        steps_left = spaces.Box(1, self.horizon, (), np.int64)
-        return Layout(spaces.Tuple([self.description.observation_space, steps_left]), "observation")
+        layout = self.description.observations
+        if not (self.horizon or (self.frames and self.has_images)):
+            return layout
+        parts = [
+            stacked_space(leaf, self.frames) if self.frames and is_image(leaf) else leaf.space
+            for leaf in layout.leaves
+        ]
+        steps_left = [spaces.Box(1, self.horizon, (), np.int64)] if self.horizon else []
+        return Layout(spaces.Tuple(parts + steps_left), "observation")
+
+    @cached_property
+    def has_images(self) -> bool:
+        return any(map(is_image, self.description.observations.leaves))
+
+    @property
+    def effective_horizon(self) -> float:
+        """About how many rewards a value sums."""
+        return min(
+            self.horizon or self.description.time_limit or 1000, 1 / (1 - self.discount + 1e-9)
+        )
+
+    def frame_stack(self) -> FrameStack | None:
+        """What turns the environment's images into the learner's, if anything need."""
+        wanted = self.frames if self.has_images else None
+        return FrameStack(self.description.observations, wanted) if wanted else None
 
     @cached_property
     def action_grid(self) -> ActionGrid:
@@ -50,7 +74,9 @@ class Problem:
         """A caller's masks as rows of flags or, with none given, those in the observations."""
         layout, rows = self.description.masking, len(observations[0])
         if masks is None:
-            if not (layout.width and (own := observation_mask_leaves(self.observations))):
+            if not (
+                layout.width and (own := observation_mask_leaves(self.description.observations))
+            ):
                 return None
             masks = np.hstack([observations[at].reshape(rows, -1) for at in own])
         if (flags := np.array(masks, bool)).size != rows * layout.width:

@@ -20,6 +20,10 @@ def scoring(seed: int) -> int:
     return _for_reset(seed, [3])
 
 
+def validation(seed: int) -> int:
+    return _for_reset(seed, [4])
+
+
 def _for_reset(seed: int, key: list[int]) -> int:
     """Far apart, since copy i of a Gymnasium session takes its session's seed plus i."""
     return int(SeedSequence(seed, spawn_key=key).generate_state(1)[0] >> 1)

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from agent_service.core.images import FrameStack
 from agent_service.core.problem import Problem
 from agent_service.core.step import States
 from stepwire.core.arrays import Batch
@@ -36,6 +37,7 @@ class SessionEnv:
         self._seed: int | None = seed
         self._steps_left = np.empty(session.copies, np.int64)
         self._has_restarted = False
+        self._frames = problem.frame_stack()
 
     def reset(self) -> States:
         """Only the first is seeded. A device that has just restarted is not moved a second time."""
@@ -44,6 +46,8 @@ class SessionEnv:
         outcome = self._session.reset(self._seed)
         self._seed = self._seed if outcome.endings else None
         self._steps_left[:] = (self.problem.horizon or 0) + 1
+        if self._frames:
+            self._frames.clear()
         return self._states(outcome)
 
     def send(self, actions: Batch) -> None:
@@ -59,6 +63,7 @@ class SessionEnv:
         return states
 
     def _states(self, outcome: Outcome) -> States:
+        outcome = _stack_frames(outcome, self._frames) if self._frames else outcome
         it = self._count_down(outcome, horizon) if (horizon := self.problem.horizon) else outcome
         self._latest = States(
             it.observations, it.masks, self._number, it.endings, it.overrides,
@@ -77,3 +82,10 @@ class SessionEnv:
             self._steps_left[endings.copies] = horizon
         observations = [*outcome.observations, self._steps_left.copy()]
         return replace(outcome, observations=observations, endings=endings)
+
+
+def _stack_frames(outcome: Outcome, frames: FrameStack) -> Outcome:
+    if (endings := outcome.endings) and endings.observations:
+        endings = replace(endings, observations=frames.peek(endings.observations, endings.copies))
+    observations = frames.push(outcome.observations, endings.copies if endings else None)
+    return replace(outcome, observations=observations, endings=endings)

@@ -86,6 +86,16 @@ class Step(Generic[Actions]):
         """The copies that reached a terminal state. Its value is 0, so `after` may omit it."""
         return endings.by(TERMINATED) if (endings := self.following.endings) else _NO_COPIES
 
+    @property
+    def finals(self) -> States | None:
+        """The states at which the `ended` copies ended, if the environment gave them."""
+        endings = self.following.endings
+        return (
+            States(endings.observations, endings.masks)
+            if endings and endings.observations
+            else None
+        )
+
 
 @kernel
 def _scatter(copies: Integers, reasons: Integers, by_copy: Integers) -> int:

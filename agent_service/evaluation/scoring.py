@@ -9,6 +9,7 @@ import numpy as np
 
 from agent_service import loop
 from agent_service.config.defaults import step_seconds
+from agent_service.config.settings import Settings
 from agent_service.core.labels import count_values
 from agent_service.core.policy import Policy
 from agent_service.core.problem import Problem
@@ -35,6 +36,8 @@ _REAL_SHARE, _REAL_EPISODES = 0.1, 10
 _RANDOM_EPISODES = 1000
 _NEGLIGIBLE = 1e-4  # the weight of a reward, after discounting
 _LOG_SECONDS = 5.0
+_TIMED_STEPS = 5
+_SLOW_SECONDS = 0.02  # a step; no learner takes this long, so the environment must have
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class ScoringBudget:
     @classmethod
     def of(cls, run: Run, description: Description, episodes: int | None) -> Self:
         """It follows from the run, and so keeps in proportion to what its owner allowed."""
-        limit, each = description.time_limit, step_seconds(description)
+        limit, each = description.time_limit, _step_seconds(run, description)
         length = math.ceil(run.steps / run.episodes) if run.episodes else 0
         if description.device:
             steps = min(math.ceil(_REAL_SHARE * run.steps), _MOST_REAL_STEPS)
@@ -68,6 +71,12 @@ class ScoringBudget:
         return cls(wanted, copies, longest, math.inf if episodes else _USUAL_STEPS)
 
 
+def _step_seconds(run: Run, description: Description) -> float:
+    """As declared, unless training showed that steps are slow."""
+    seen = run.seconds / max(run.steps, 100)
+    return max(step_seconds(description), seen if seen > _SLOW_SECONDS else 0)
+
+
 def _usual_episodes(seconds_each: float) -> int:
     """About a second's worth, but enough to mean something."""
     if seconds_each > 1:
@@ -81,7 +90,7 @@ def score(run: Run, session: Session, budget: ScoringBudget, seed: int) -> Score
     env = SessionEnv(session, problem, seed)
     totals, steps = play(run.policy, env, budget, description.reward_window)
     found = summarise(totals, problem)
-    if description.exclusive or step_seconds(description) > 1e-3:
+    if description.exclusive or _step_seconds(run, description) > 1e-3:
         return found
     steps, episodes = max(steps, _ENDLESS_STEPS), min(totals.shape[1], _RANDOM_EPISODES)
     budget = replace(budget, episodes=episodes, longest=min(budget.longest, steps), steps=steps)
@@ -117,6 +126,18 @@ def play(policy: Policy, env: SessionEnv, budget: ScoringBudget, window: int) ->
         if (wasted := 0 if len(kept) else wasted + 1) > 20:
             raise EnvironmentFailedError("every episode was interrupted, so there is no score")
     return totals, steps
+
+
+def time_step(env: SessionEnv) -> float:
+    """The median seconds of a few steps at random. The first may be setting things up."""
+    policy, times = RandomPolicy(env.problem, Settings(), {}), list[float]()  # type: ignore[arg-type]
+    states = env.reset()
+    for _ in range(_TIMED_STEPS):
+        actions, start = policy.select(states), time.perf_counter()
+        env.send(actions)
+        states = env.get()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
 
 
 class FirstEpisodes:

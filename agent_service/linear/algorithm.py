@@ -42,7 +42,7 @@ class Algorithm(Learner):
     policy_class: ClassVar[type[Policy]] = LinearPolicy
     off_policy = True
     feature_kinds: ClassVar[tuple[str, ...]] = "table", "bins", "linear", "tiles"
-    optional_settings = OPTIONAL - {"policy"}
+    optional_settings = OPTIONAL - {"policy", "frames"}
     bootstrap: ClassVar[str] = "next value"
     """What --trace calls the value that its target discounts."""
 

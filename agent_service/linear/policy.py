@@ -127,11 +127,3 @@ class SelectingPolicy(Policy):
         grid = self.problem.action_grid
         choices = self._algorithm.select(grid.mask_choices(States(observations, masks)))
         return Choice(grid.batch(choices))
-
-
-BUILT_IN = {"linear": LinearPolicy, "logistic": LogisticPolicy, "given": GivenPolicy}
-"""By the names that runs store. These load with none of a user's code."""
-
-
-def kind_of(policy_class: type[Policy]) -> str:
-    return next((name for name, known in BUILT_IN.items() if known is policy_class), "own")

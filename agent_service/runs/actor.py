@@ -51,7 +51,13 @@ class Actor:
     ) -> Decided:
         if any(x.dtype.kind == "f" and not np.abs(x).max() <= LARGEST for x in observations):
             raise InvalidInputError(f"an observation is beyond {LARGEST:g}")
-        observations = self.run.problem.with_steps_left(observations, steps_left or None)
+        if (frames := self.run.problem.frames or 1) > 1 and self.run.problem.has_images:
+            raise InvalidInputError(
+                f"this policy acts on the latest {frames} frames, and a call carries one: use "
+                "load_policy, stack the frames in the environment, or train with --frames 1"
+            )
+        with self._lock:
+            observations = self._policy.as_seen(observations, steps_left or None)
         return self._decide(observations, masks, learning)
 
     def reward(self, decisions: Integers, rewards: Floats) -> Counter[str]:

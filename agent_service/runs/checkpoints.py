@@ -34,13 +34,19 @@ def write(folder: Path, arrays: Arrays) -> None:
 
 @contextmanager
 def opened(folder: Path) -> Iterator[Arrays]:
-    """Each array is read, and its checksum tested, when it is asked for."""
     path, advice = folder / NEWEST, ""
     if (folder / PREVIOUS).exists():
         advice = f"; remove it to go back to {PREVIOUS}"
         if not path.exists():
             path, advice = folder / PREVIOUS, ""
-    with reading(path, advice), zipfile.ZipFile(path) as archive:
+    with reading(path, advice), read_arrays(path) as arrays:
+        yield arrays
+
+
+@contextmanager
+def read_arrays(path: Path) -> Iterator[Arrays]:
+    """Each array is read, and its checksum tested, when it is asked for."""
+    with zipfile.ZipFile(path) as archive:
         yield _Checked(archive)
 
 

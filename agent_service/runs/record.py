@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from agent_service.config.settings import ResolvedSettings, file_settings
 from agent_service.core.problem import Objective
+from agent_service.runs.policy_kinds import LINEAR
 from agent_service.runs.score_report import score_lines
 
 FORMAT = 2
@@ -52,7 +53,7 @@ class _Record(_Strict):
     options: dict[str, Any]
     place: _Endpoint
     settings: ResolvedSettings
-    policy_kind: Literal["linear", "logistic", "given", "own"]
+    policy_kind: Literal["linear", "logistic", "given", "q-network", "actor-critic", "own"]
     option_files: dict[str, str]
     setting_files: dict[str, str]
     created: str
@@ -89,7 +90,7 @@ def check_record(record: dict[str, Any]) -> None:
         cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
         cause = "should be an object" if problem["type"] == "model_type" else cause
         raise ValueError(f"field {'.'.join(map(str, problem['loc']))}: {cause}") from None
-    if record["policy_kind"] != "own" and not settings.features:
+    if record["policy_kind"] in LINEAR and not settings.features:
         raise ValueError("field settings.features: it is missing")
     for name in file_settings(settings).keys() - record["setting_files"].keys():
         raise ValueError(f"field setting_files: it lacks {name}")

@@ -11,17 +11,20 @@ from datetime import UTC, datetime
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from google.protobuf import json_format
 
 from agent_service.config.registry import find_algorithm, module_of
 from agent_service.config.settings import ResolvedSettings
 from agent_service.core.policy import Policy
 from agent_service.core.problem import Problem
-from agent_service.linear.policy import BUILT_IN
 from agent_service.runs import checkpoints, trust
 from agent_service.runs.learning_curve import Point
+from agent_service.runs.metrics import Metrics, Series
+from agent_service.runs.policy_kinds import BUILT_IN
 from agent_service.runs.record import FORMAT, check_record, upgrade
 from agent_service.runs.storage import FolderTakenError, creating, reading, replacing
 from stepwire.core import own
@@ -31,6 +34,9 @@ from stepwire.core.files import File
 from stepwire.errors import InvalidInputError, NotFoundError
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.descriptions import decode_description, encode_description
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _PLAIN = (
     "environment", "created", "status", "error", "steps", "episodes", "seconds",
@@ -86,6 +92,20 @@ class Run:
             kind = find_algorithm(self.settings.algorithm).policy_class
         with checkpoints.opened(self.path) as arrays:
             return kind(self.problem, self.settings, arrays)
+
+    @property
+    def curve(self) -> Point:
+        """The learning curve, with an array in each field."""
+        return Point(*np.array(read_curve(self.path), float).reshape(-1, len(Point._fields)).T)
+
+    @property
+    def metrics(self) -> dict[str, Series]:
+        """Such as a network's `loss` and `value`, and the `score` of its policy at the time."""
+        return Metrics.read(self.path).series()
+
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
+        """Draw the learning curve on these Matplotlib axes, or on a new pyplot figure."""
+        return resolve_name("agent_service.viz.charts:plot_curve")(self, axes)
 
     def check_trust(self) -> None:
         """Raise unless its algorithm may be imported."""

@@ -14,7 +14,10 @@ from stepwire.errors import InvalidInputError, NotReadyError, StepwireError
 
 LOCK = ".lock"
 _UNFINISHED = ".creating"
-_PARTS = "description.json", "inputs", "checkpoint.npz", "curve.csv", "decisions.csv", ".*.partial"
+_PARTS = (
+    "description.json", "inputs", "checkpoint.npz", "replay", "curve.csv", "decisions.csv",
+    ".*.partial",
+)  # fmt: skip
 
 
 class FolderTakenError(InvalidInputError):

@@ -20,7 +20,7 @@ from agent_service.sources.registry import source_class
 from stepwire.errors import InvalidInputError, NotFoundError, NotReadyError, StepwireError
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
-_ZIPPED = "run.json", "description.json", "curve.csv", "inputs/[!.]*"
+_ZIPPED = "run.json", "description.json", "curve.csv", "metrics.csv", "inputs/[!.]*"
 _PIECE_BYTES = 1 << 20
 _BLANK: Record = {
     "environment": "", "status": "failed", "error": "", "created": "",

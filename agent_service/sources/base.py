@@ -7,12 +7,16 @@ from typing import Any, ClassVar, NamedTuple
 
 from agent_service import loop
 from agent_service.config.settings import Goal, Settings
+from agent_service.core.policy import Policy
 from agent_service.core.problem import Problem
+from agent_service.evaluation.scoring import ScoringBudget
 from agent_service.runs.actor import Actor
 from agent_service.runs.export import Writers
 from agent_service.runs.run import Run
 from stepwire.client.replicas import Endpoint
 from stepwire.client.service import Options
+from stepwire.core.arrays import Floats
+from stepwire.errors import NotReadyError
 
 
 class SessionSpec(NamedTuple):
@@ -58,6 +62,16 @@ class Source(ABC):
     @abstractmethod
     def openers(self, run: Run) -> dict[str, Opener]:
         """One for each replica that is there now."""
+
+    def time_step(self, options: Options, problem: Problem) -> float:
+        """The seconds that a step takes, if that can be found out safely and may matter, or 0."""
+        return 0.0
+
+    def play(
+        self, run: Run, policy: Policy, budget: ScoringBudget, seed: int, replica: str = ""
+    ) -> Floats:
+        """The `FirstEpisodes.totals` of some episodes in a session of their own."""
+        raise NotReadyError(f"{self.name} has no episodes to play")
 
     def tune(self, run: Run, replica: str) -> None:  # noqa: B027
         """Give the run whichever of its policy's `variants` scores best, if trials are cheap."""

@@ -79,17 +79,31 @@ class RemoteSource(Source):
         optimum = optimum_if_small(service, self.name, options, problem)
         return score | compare(run.policy, optimum)
 
+    def time_step(self, options: Options, problem: Problem) -> float:
+        description = problem.description
+        if is_cheap(description) or description.device:
+            return 0.0
+        copies, timeout = description.copies_up_to(1), self.endpoint.timeout
+        with self.replicas.first().open(self.name, options, copies, timeout=timeout) as session:
+            return scoring.time_step(SessionEnv(session, problem, 0)) / copies
+
+    def play(
+        self, run: Run, policy: Policy, budget: scoring.ScoringBudget, seed: int, replica: str = ""
+    ) -> Floats:
+        service, timeout = self._service(replica), self.endpoint.timeout
+        with service.open(self.name, run.options, budget.copies, timeout=timeout) as session:
+            env = SessionEnv(session, run.problem, seed)
+            return scoring.play(policy, env, budget, run.description.reward_window)[0]
+
     def tune(self, run: Run, replica: str) -> None:
         """A variant is kept only if it clearly scores better."""
         if not (is_cheap(run.description) and (variants := list(run.policy.variants()))):
             return
-        service, first = self._service(replica), run.policy
+        first, seed = run.policy, seeds.scoring(run.settings.seed + 1)
         budget = scoring.ScoringBudget.of(run, run.description, _TRIAL_EPISODES)
 
         def trial(policy: Policy) -> Floats:
-            with service.open(self.name, run.options, budget.copies) as session:
-                env = SessionEnv(session, run.problem, seeds.scoring(run.settings.seed + 1))
-                return scoring.play(policy, env, budget, run.description.reward_window)[0][0]
+            return self.play(run, policy, budget, seed, replica)[0]
 
         to_beat, usual = max(interval(returns := trial(first)) or returns), run.settings
         for changes in variants:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +16,23 @@ from agent_service.core.learner import Learner
 from agent_service.core.problem import check_same_spaces
 from agent_service.core.session_env import SessionEnv
 from agent_service.core.step import RECORDED, States, Step
-from agent_service.linear.policy import kind_of
 from agent_service.runs import checkpoints
+from agent_service.runs.policy_kinds import NETWORKS, kind_of
 from agent_service.runs.run import Run, new_folder
 from agent_service.runs.storage import reading
 from agent_service.sources import recording
 from agent_service.sources.base import Source
 from agent_service.training import interrupts
-from agent_service.training.checkpointer import Checkpointer
+from agent_service.training.checkpointer import Checkpointer, load_checkpoint, write_checkpoint
 from agent_service.training.rollout_workers import RolloutWorkers
 from agent_service.training.trainer import Callback, Trainer
+from agent_service.training.validation import Validator
 from stepwire.core.arrays import Batch
 from stepwire.core.files import File
-from stepwire.errors import InvalidInputError, NotReadyError
+from stepwire.core.process import log
+from stepwire.errors import InvalidInputError
 
-_FEATURE_SETTINGS = "features", "bins", "tilings", "action_levels", "widest_bound"
+_FEATURE_SETTINGS = "features", "bins", "tilings", "action_levels", "widest_bound", "frames"
 _GOAL_SETTINGS = "objective", "gamma", "horizon"
 
 
@@ -62,10 +65,24 @@ def prepare(
     options, problem = source.describe(request.options, given)
     for earlier in filter(None, [request.start_from, *request.recorded]):
         check_same_spaces(earlier.description, problem.description)
+    for name in problem.description.observations.left_out:
+        log.warning("%s is left out of learning, since it is not numbers", name)
     given, replicas = source.adjust_settings(options, problem, given)
     if solving:
         source.check_bounded(options, problem)
-    settings = defaults.complete(given, problem, replicas, warm=request.start_from is not None)
+    complete = partial(
+        defaults.complete, problem=problem, services=replicas, warm=bool(request.start_from)
+    )
+    settings = complete(given)
+    each = 0.0 if given.steps else source.time_step(options, problem)
+    if each and (steps := defaults.affordable_steps(each)) < settings.steps:
+        log.info(
+            "a step takes %.2g s, so the budget is %s steps; --steps sets another",
+            each,
+            f"{steps:,}",
+        )
+        settings = complete(given.model_copy(update={"steps": steps}))
+    problem = settings.problem(problem.description)
     trainer = Trainer(problem, settings, request.files)
     if (source.is_logged or request.recorded) and not trainer.learner.off_policy:
         raise InvalidInputError(f"{settings.algorithm} cannot learn from actions that others chose")
@@ -83,7 +100,7 @@ def prepare(
             trust=[module_of(settings.algorithm)],
         )  # fmt: skip
         if request.start_from or request.recorded or source.is_endless:
-            checkpoints.write(path, trainer.checkpoint())
+            write_checkpoint(path, trainer)
         run.create()
     return run
 
@@ -92,24 +109,23 @@ def carry_out(run: Run, source: Source, callbacks: Sequence[Callback] = ()) -> N
     """Learn until the budget is spent, and score the policy. However that ends, save it."""
     run.check_trust()
     trainer = Trainer(run.problem, run.settings, run.files)
-    trainer.callbacks = callbacks
     if checkpoints.exist(run.path):
-        with checkpoints.opened(run.path) as arrays:
-            if "books" not in arrays:
-                raise NotReadyError(f"{run.path} holds only a policy; start a new run --from it")
-            trainer.load_checkpoint(arrays)
+        load_checkpoint(run.path, trainer)
     if run.description.device:
         quiet = run.settings.model_copy(update={"trace": False})
         recording.warm_up(run.problem, Trainer(run.problem, quiet, run.files))
     run.status, run.error, run.score, run.steps = "running", "", {}, trainer.curve.steps
     run.save_record()
-    checkpointer = Checkpointer(run, trainer)
+    checkpointer, validator = Checkpointer(run, trainer), Validator.of(run, source, trainer)
+    trainer.callbacks = [validator, *callbacks] if validator else callbacks
     try:
         with interrupts.deferred(trainer.stop):
             inline = source.endpoint.is_on_this_thread
             workers = RolloutWorkers(trainer, lambda: source.openers(run), inline)
             replica = workers.run(checkpointer.save_if_due)
         trainer.learner.finish()
+        if validator:
+            validator.score(trainer)
         checkpointer.save()
     except BaseException as error:
         checkpointer.save_after(error)
@@ -127,7 +143,7 @@ def carry_out(run: Run, source: Source, callbacks: Sequence[Callback] = ()) -> N
 
 
 def _inherit(given: Settings, earlier: Run | None) -> Settings:
-    """A warm start needs the same features. It keeps the goal too, unless another is given."""
+    """A warm start needs the same features or network. By default it keeps the goal too."""
     if not earlier:
         return given
     asked, theirs = given.model_dump(exclude_unset=True), earlier.settings.model_dump()
@@ -135,6 +151,10 @@ def _inherit(given: Settings, earlier: Run | None) -> Settings:
         if asked[name] != theirs[name]:
             raise InvalidInputError(f"{earlier.path} has {name} {theirs[name]}, not {asked[name]}")
     kept = _FEATURE_SETTINGS + (() if set(_GOAL_SETTINGS) & set(asked) else _GOAL_SETTINGS)
+    if earlier.policy_kind in NETWORKS and not given.algorithm:
+        asked["algorithm"] = earlier.settings.algorithm
+    if earlier.policy_kind in NETWORKS:
+        asked["hyper"] = {"width": earlier.settings.hyper["width"]} | given.hyper
     return Settings.parse({name: theirs[name] for name in kept} | asked, "setting")
 
 

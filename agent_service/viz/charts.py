@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from agent_service.runs.run import Run, read_curve
+from agent_service.runs.run import Run
 from agent_service.viz.grids import FINAL_CELLS, MOVES, Map
 
 BLUE, INK = "#2f6fde", "#39424e"
@@ -17,18 +17,31 @@ _MOST_ARROWS, _MOST_NUMBERS = 64, 12  # cells along a side
 
 def new_chart(title: str, size: tuple[float, float] = (7, 4)) -> tuple[Figure, Axes]:
     figure = Figure(size, 120, layout="constrained")
-    axes = figure.subplots()
+    return figure, _titled(figure.subplots(), title)
+
+
+def _titled(axes: Axes, title: str) -> Axes:
     axes.set_title(title, loc="left", color=INK, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
-    return figure, axes
+    return axes
 
 
 def draw_curve(run: Run, path: Path) -> None:
-    table = np.array(read_curve(run.path), float).reshape(-1, 4)
-    episodic = np.isfinite(table[:, 2]).sum() > 5 and run.settings.objective != "average"
-    values = table[:, 2 if episodic else 3]
-    figure, axes = new_chart(f"{run.environment}: {run.settings.algorithm} while exploring")
-    axes.plot(table[np.isfinite(values), 0], values[np.isfinite(values)], color=BLUE)
+    figure, axes = new_chart("")
+    plot_curve(run, axes)
+    figure.savefig(path)
+
+
+def plot_curve(run: Run, axes: Axes | None) -> Axes:
+    if axes is None:
+        from matplotlib import pyplot  # it starts a window system, if there is one
+
+        axes = pyplot.figure(figsize=(7, 4), layout="constrained").subplots()
+    _titled(axes, f"{run.environment}: {run.settings.algorithm} while exploring")
+    curve = np.array(run.curve)
+    episodic = np.isfinite(curve[2]).sum() > 5 and run.settings.objective != "average"
+    steps, values = curve[0], curve[2 if episodic else 3]
+    axes.plot(steps[np.isfinite(values)], values[np.isfinite(values)], color=BLUE)
     if (final := run.score.get("mean_return" if episodic else "mean_reward")) is not None:
         label = f"final policy: {final:.4g}"
         axes.axhline(final, color=INK, linestyle="--", linewidth=1, label=label)
@@ -36,7 +49,7 @@ def draw_curve(run: Run, path: Path) -> None:
     axes.set(xlabel="steps", ylabel="return an episode" if episodic else "reward a step")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(alpha=0.25)
-    figure.savefig(path)
+    return axes
 
 
 def draw_values(run: Run, grid: Map, path: Path) -> None:

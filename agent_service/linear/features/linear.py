@@ -1,24 +1,23 @@
 """The plain linear form: Q_a(s) = w0 + w1 x1 + w2 x2 + ..., with one weight vector an action."""
 
-import math
-
 import numpy as np
 
-from agent_service.core.inputs import Inputs, infinite_observation
+from agent_service.core.inputs import Inputs
+from agent_service.core.outliers import Fences
 from agent_service.core.policy import Arrays
 from agent_service.core.step import States
 from agent_service.linear.features.base import Features
-from agent_service.linear.features.outliers import Fences
 from stepwire.core.arrays import Array, Batch, Floats, Integers
 from stepwire.errors import LimitError
 from stepwire.numerics.compiled import kernel
 
 MAX_FEATURES = 1 << 20
+_HUGE = 1e30  # sensors give the largest float32 for infinity, too
 
 
 class Linear(Features):
-    """Numbers are used as they come, but learning clips outliers. A category with over two values
-    gets a feature for each.
+    """Numbers are used as they come, but learning clips outliers, and an infinite one counts as 0.
+    A category with over two values gets a feature for each.
     """
 
     def __init__(self, inputs: Inputs) -> None:
@@ -28,7 +27,7 @@ class Linear(Features):
             raise LimitError(f"{inputs.space} has over {MAX_FEATURES:,} linear features")
         self._widths = widths.astype(np.int64)
         self.size = 1 + int(widths.sum())
-        self._stored_norm, self._fences = np.ones(1), Fences(inputs)
+        self._stored_norm, self._fences = np.ones(1), Fences(inputs.whole)
 
     def encode(self, observations: Batch) -> Array:
         numbers = self._inputs.numbers(observations)
@@ -39,8 +38,6 @@ class Linear(Features):
     def observe(self, states: States, may_change: bool) -> None:
         self._fences.add(self._inputs.numbers(states.observations))
         norm = _mean_squared_norm(self.of(states))
-        if not math.isfinite(norm):
-            raise infinite_observation()
         self.squared_norm = self._stored_norm[0] = max(norm, 0.999 * self.squared_norm)
 
     def arrays(self) -> dict[str, Array]:
@@ -57,7 +54,8 @@ def _one_hot(numbers: Array, widths: Integers, fences: Floats, encoded: Array) -
         encoded[i, 0], at = 1, np.uint64(1)
         for d in range(len(widths)):
             if widths[d] == 1:
-                encoded[i, at] = min(max(numbers[i, d], fences[0, d]), fences[1, d])
+                x = numbers[i, d]
+                encoded[i, at] = min(max(x, fences[0, d]), fences[1, d]) if abs(x) < _HUGE else 0
             else:
                 encoded[i, at + np.uint64(numbers[i, d])] = 1
             at += np.uint64(widths[d])

@@ -2,16 +2,17 @@
 
 Each tiling covers a few of the numbers, at a coarseness of its own, so the same recipe serves two
 numbers or fifty. Tiles are hashed, so they go on past any bounds: a range only sets their size.
+An infinite reading falls in a tile of its own.
 """
 
 import numpy as np
 
-from agent_service.core.inputs import Inputs, infinite_observation
+from agent_service.core.inputs import Inputs
 from agent_service.core.memory import check_fits
+from agent_service.core.outliers import Fences
 from agent_service.core.policy import Arrays
 from agent_service.core.step import States
 from agent_service.linear.features.base import Features
-from agent_service.linear.features.outliers import Fences
 from stepwire.core.arrays import Array, Batch, Floats, Integers
 from stepwire.numerics.compiled import kernel
 
@@ -51,7 +52,7 @@ class Tiles(Features):
         known = inputs.categorical | (sensible & trust_bounds)
         self._seen = np.where(known, [inputs.low, inputs.high], [[np.inf], [-np.inf]])
         self._range = np.where(known, self._seen, 0.0)
-        self._watched, self._watching, self._fences = ~known, not known.all(), Fences(inputs)
+        self._watched, self._watching, self._fences = ~known, not known.all(), Fences(inputs.whole)
         self._cut()
 
     def encode(self, observations: Batch) -> Array:
@@ -64,10 +65,8 @@ class Tiles(Features):
         numbers, fences = self._inputs.numbers(states.observations), self._fences
         spoiled = fences.add(numbers) and self._drop_outliers()
         outgrown = _widen(self._seen, self._range, fences.limits, numbers) or spoiled
-        if outgrown and not np.isfinite(self._seen).all():
-            raise infinite_observation()
         if outgrown and may_change:
-            self._range[:] = self._seen
+            self._range[:] = np.where(np.isfinite(self._seen), self._seen, 0)
             self._cut()
             self.version += 1
 
@@ -118,7 +117,7 @@ def _widen(seen: Floats, cut_for: Floats, fences: Floats, numbers: Array) -> boo
     for d in range(numbers.shape[1]):
         for i in range(len(numbers)):
             x = numbers[i, d]
-            if x >= fences[0, d] and x <= fences[1, d]:
+            if x >= fences[0, d] and x <= fences[1, d] and np.isfinite(x):
                 seen[0, d], seen[1, d] = min(seen[0, d], x), max(seen[1, d], x)
         outgrown |= not seen[1, d] - seen[0, d] <= _OUTGROWN * (cut_for[1, d] - cut_for[0, d])
     return outgrown

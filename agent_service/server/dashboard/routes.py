@@ -11,7 +11,8 @@ from fastapi import APIRouter, Body, Query, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import Base64Bytes, BaseModel
 
-from agent_service.config.registry import ALGORITHMS, find_algorithm
+from agent_service.config.registry import ALGORITHMS, PREDICTION
+from agent_service.runs.metrics import Metrics
 from agent_service.server.manager import Manager
 from agent_service.server.store import zipped
 from agent_service.sources.registry import LOCAL, local_listing, options_of, source_class
@@ -60,7 +61,9 @@ def routes(manager: Manager) -> APIRouter:
     @router.get("/runs/{name}")
     def get_run(name: str) -> Response:
         record = manager.with_curve(manager.record(name))
-        return JSONResponse(record | _summary(record) | {"curve": json_numbers(record["curve"])})
+        metrics = {key: json_numbers(it) for key, it in Metrics.read(store.path(name)).items()}
+        charts = {"curve": json_numbers(record["curve"]), "metrics": metrics}
+        return JSONResponse(record | _summary(record) | charts)
 
     @router.get("/runs/{name}/world")
     def get_description(name: str) -> Any:
@@ -108,8 +111,7 @@ def routes(manager: Manager) -> APIRouter:
     def list_environments() -> Any:
         local = [local_listing(name) for name in LOCAL if not source_class(name).reads_local_files]
         listed = [{"name": it.name, "summary": it.summary} for it in directory.listings() + local]
-        # The form cannot send a policy file, so it leaves out the algorithms that take one.
-        names = [x for x in ALGORITHMS if "policy" not in find_algorithm(x).optional_settings]
+        names = [name for name in ALGORITHMS if name != PREDICTION]  # the form sends no policy file
         return {"environments": listed, "algorithms": [*names, *store.algorithms]}
 
     @router.get("/environments/{name:path}")

@@ -13,9 +13,10 @@ function columnFor(runs) {
 
 export const curveTitle = (runs) => (columnFor(runs) === RETURN ? "Return an episode" : "Reward a step");
 
-function scales(runs, [left, right, bottom, top]) {
-  const column = columnFor(runs);
-  const lines = runs.map(({ curve }) => curve.filter((p) => p[column] != null).map((p) => [p[0], p[column]]));
+const linesOf = (runs, column = columnFor(runs)) => runs.map(({ curve }) => lineOf(curve, column));
+const lineOf = (points, column) => points.filter((p) => p[column] != null).map((p) => [p[0], p[column]]);
+
+function scales(lines, [left, right, bottom, top]) {
   const values = lines.flat().map(([, value]) => value);
   const last = Math.max(...lines.flat().map(([steps]) => steps));
   const spare = (Math.max(...values) - Math.min(...values)) * 0.05 || 1;
@@ -36,13 +37,18 @@ function ticks(low, high, wanted) {
   return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, k) => (first + k) * step + 0);
 }
 
-export function curveChart(runs, width) {
-  const height = 300, [left, right, bottom] = [52, width - 20, height - 26];
-  const { x, y, low, high, last, paths, values } = scales(runs, [left, right, bottom, 6]);
+export const curveChart = (runs, width) => lineChart(linesOf(runs), curveTitle(runs), width, 300);
+
+// A metric's points are [steps, seconds, value].
+export const metricChart = (name, points, width) => lineChart([lineOf(points, 2)], name, width, 180);
+
+function lineChart(lines, title, width, height) {
+  const [left, right, bottom] = [52, width - 20, height - 26];
+  const { x, y, low, high, last, paths, values } = scales(lines, [left, right, bottom, 6]);
   if (values.length < 2) return h("p", { class: "soft empty" }, "The curve appears once there are steps to draw.");
-  const label = `${curveTitle(runs)}, from ${number(values[0])} to ${number(values.at(-1))} over ${count(last)} steps`;
+  const label = `${title}, from ${number(values[0])} to ${number(values.at(-1))} over ${count(last)} steps`;
   return h("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label, class: "curve" },
-    ticks(low, high, 6).map((value) => [
+    ticks(low, high, height / 50).map((value) => [
       h("line", { class: "rule", x1: left, x2: right, y1: y(value), y2: y(value) }),
       h("text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, number(value)),
     ]),
@@ -51,7 +57,7 @@ export function curveChart(runs, width) {
 }
 
 export function sparkline(run) {
-  return h("svg", { class: "spark", viewBox: "0 0 128 35", "aria-hidden": "true" }, scales([run], [1, 127, 34, 1]).paths);
+  return h("svg", { class: "spark", viewBox: "0 0 128 35", "aria-hidden": "true" }, scales(linesOf([run]), [1, 127, 34, 1]).paths);
 }
 
 function shade(share) {

@@ -1,8 +1,10 @@
 // One run: its figures, its curve, its policy and its controls.
 
 import { acting, api, poll, request } from "./api.js";
-import { curveChart, curveTitle, heatMap } from "./charts.js";
+import { curveChart, curveTitle, heatMap, metricChart } from "./charts.js";
 import { badge, count, fill, h, isEndless, isGoing, number, progress, rate } from "./dom.js";
+
+const METRICS = { score: "Score of the policy", loss: "Loss", value: "Mean value", entropy: "Entropy" };
 
 const figure = (name, ...value) => h("div", {}, h("dt", {}, name), h("dd", {}, value));
 
@@ -56,7 +58,7 @@ export async function runView(main, signal, name) {
     location.hash = "/";
   }) }, "Delete");
   const [status, summary, chart, map, settings] = [h("span", { role: "status" }), h("section", { class: "card stack" }), h("div"), h("div"), h("dl", { class: "figures small" })];
-  const title = h("h2"), about = h("span", { class: "soft" }), episode = world.film && episodeCard(name);
+  const metrics = h("div", { class: "pair" }), title = h("h2"), about = h("span", { class: "soft" }), episode = world.film && episodeCard(name);
   const controls = h("div", { class: "row", hidden: true }, stop, resume, download, remove);
   fill(main,
     h("div", { class: "row apart" }, h("div", { class: "row" }, h("h1", {}, name), status, about), controls),
@@ -65,6 +67,7 @@ export async function runView(main, signal, name) {
       h("section", { class: "card stack" }, title, chart),
       world.grid && h("section", { class: "card stack" }, h("h2", {}, "Values and policy"), map),
       episode?.card),
+    metrics,
     h("details", { class: "card" }, h("summary", {}, "Options and settings"), settings));
 
   async function refresh() {
@@ -85,7 +88,10 @@ export async function runView(main, signal, name) {
       isGoing(run) && progress(run));
     fill(title, curveTitle([run]), h("small", {}, " while exploring, by steps"));
     fill(chart, curveChart([run], chart.clientWidth));
-    const given = Object.entries({ ...world.options, ...run.settings }).filter(([, value]) => value != null);
+    const cards = Object.keys(run.metrics).map((key) => [key, METRICS[key] ?? key, h("div")]);
+    fill(metrics, cards.map(([, label, box]) => h("section", { class: "card stack" }, h("h2", {}, label), box)));
+    for (const [key, label, box] of cards) fill(box, metricChart(label, run.metrics[key], box.clientWidth));
+    const given = Object.entries({ ...world.options, ...run.settings, ...run.settings.hyper, hyper: null }).filter(([, value]) => value != null);
     fill(settings, given.map(([key, value]) => figure(key, String(value))));
     if (run.steps && episode && !world.grid) episode.start();
     if (run.steps && world.grid) fill(map, heatMap(await api(`runs/${name}/map`)));

@@ -1,9 +1,10 @@
-"""Shows a run's progress: a bar on a terminal, and plain lines in a log."""
+"""Shows a run's progress: a bar on a terminal, and plain lines in a log or a notebook."""
 
 import math
 import sys
 import time
 from collections.abc import Sequence
+from datetime import timedelta
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -25,7 +26,9 @@ class Display:
 
     def __init__(self, bar: bool = True) -> None:
         stderr = unescaped(sys.stderr)
-        self._console = Console(file=stderr, markup=False, highlight=False, soft_wrap=True)
+        self._console = Console(
+            file=stderr, markup=False, highlight=False, soft_wrap=True, force_jupyter=False
+        )
         status, hidden = TextColumn("{task.description}"), not (bar and self._console.is_terminal)
         columns = BarColumn(), TaskProgressColumn(), status, TimeRemainingColumn()
         self._bar = Progress(
@@ -55,7 +58,8 @@ class Display:
             if (latest := next(returns, None)) is not None:
                 text += f", return {latest:.4g}"
             if self._bar.disable:
-                self._console.print(f"{steps / settings.steps:4.0%}  {text}")
+                left = timedelta(seconds=round((settings.steps - steps) * seconds / max(steps, 1)))
+                self._console.print(f"{steps / settings.steps:4.0%}  {text}, {left} left")
             self._bar.update(
                 self._task, description=text, completed=steps, total=settings.steps, refresh=True
             )

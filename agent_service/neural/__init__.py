@@ -1,0 +1,1 @@
+"""What the learners on neural networks share. Only `learner` and `optimiser` import JAX."""

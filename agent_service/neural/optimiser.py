@@ -1,0 +1,88 @@
+"""Gradient descent under JAX, many updates to a call, on a thread beside the loop."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+from platformdirs import user_cache_path
+
+from agent_service.neural.networks import Parameters, Tensor
+
+# JAX would take most of a GPU's memory, and leave none for a second run.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    jax.config.update("jax_compilation_cache_dir", str(user_cache_path("stepwire") / "jax"))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+Metrics = dict[str, Tensor]
+Loss = Callable[..., tuple[Tensor, Metrics]]
+"""Takes the parameters, the target network's, and a minibatch's arguments."""
+
+_ADAM = optax.scale_by_adam(b2=0.99)
+
+
+class TrainState(NamedTuple):
+    parameters: Parameters
+    target: Parameters
+    adam: Any
+
+    @classmethod
+    def of(cls, parameters: Parameters) -> "TrainState":
+        shapes = jax.eval_shape(_ADAM.init, parameters)  # running it would compile for each shape
+        return cls(
+            parameters, parameters, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+        )
+
+
+class Optimiser:
+    """Runs rounds of updates, one after another. A round's result is adopted when the next is
+    started, so the loop acts at a fixed lag, whatever the timing.
+    """
+
+    def __init__(self, loss: Loss, state: TrainState) -> None:
+        self._loss = loss
+        self.state = state
+        """The latest that was adopted, as NumPy arrays."""
+        self.metrics: Metrics = {}
+        self._thread = ThreadPoolExecutor(1, "optimiser")
+        self._running: Future[Any] | None = None
+
+    def is_busy(self) -> bool:
+        return bool(self._running and not self._running.done())
+
+    def start(self, minibatches: Any, learning_rate: float, target_rate: float) -> None:
+        """Queue an update for each minibatch, and then wait for the round before."""
+        rates = np.float32(learning_rate), np.float32(target_rate)
+        queued = self._thread.submit(self._round, self._running, self.state, minibatches, *rates)
+        self.wait()
+        self._running = queued
+
+    def wait(self) -> None:
+        if self._running:
+            self.state, self.metrics = jax.device_get(self._running.result())
+            self._running = None
+
+    def _round(self, earlier: Future[Any] | None, state: TrainState, *arguments: Any) -> Any:
+        state = earlier.result()[0] if earlier else jax.device_put(state)
+        return jax.block_until_ready(_descend(self._loss, state, *arguments))
+
+
+@partial(jax.jit, static_argnums=0)
+def _descend(
+    loss: Loss, state: TrainState, minibatches: Any, learning_rate: Tensor, target_rate: Tensor
+) -> tuple[TrainState, Metrics]:
+    def update(state: TrainState, minibatch: Any) -> tuple[TrainState, Metrics]:
+        gradients, metrics = jax.grad(loss, has_aux=True)(
+            state.parameters, state.target, *minibatch
+        )
+        directions, adam = _ADAM.update(gradients, state.adam)
+        parameters = optax.tree.add_scale(state.parameters, -learning_rate, directions)
+        target = optax.incremental_update(parameters, state.target, target_rate)
+        return TrainState(parameters, target, adam), metrics
+
+    return jax.lax.scan(update, state, minibatches)
