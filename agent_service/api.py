@@ -22,11 +22,13 @@ from agent_service.evaluation.exact.solution import Solution, solve_model
 from agent_service.runs.run import Run, find_run
 from agent_service.runs.storage import holding
 from agent_service.sources import recording
+from agent_service.sources.base import Source
 from agent_service.sources.own import named_by_run, named_by_user
 from agent_service.sources.registry import open_source
 from agent_service.sources.remote import RemoteSource
 from agent_service.training import launch
 from agent_service.training.trainer import Callback
+from agent_service.viz.progress import Display
 from stepwire.client.replicas import Endpoint
 from stepwire.client.service import Options
 from stepwire.core.files import File
@@ -49,6 +51,7 @@ def train(
     start_from: RunLike | None = None,
     recorded: Sequence[RunLike] = (),
     callbacks: Sequence[Callback] = (),
+    progress: bool = True,
     trust: Trust = (),
     **keywords: Any,
 ) -> Run:
@@ -56,6 +59,7 @@ def train(
 
     `options` are the environment's. Keywords are the learner's `Settings`, and the `Endpoint`.
     The run can `start_from` another's policy, and first learn from steps that others `recorded`.
+    `callbacks` are called after each step, and `progress` goes to standard error.
     """
     endpoint, settings = _split(keywords)
     given = Settings.parse(settings, "setting")
@@ -70,7 +74,7 @@ def train(
         run.remember_as_own()
         with holding(run.path):
             try:
-                launch.carry_out(run, source, callbacks)
+                _carry_out(run, source, callbacks, progress)
             except BaseException:
                 # If saving failed, steps may have been taken and recorded without being counted.
                 recorded_steps = (each.HasField("rewards") for each in recording.read(run.path))
@@ -87,6 +91,7 @@ def resume(
     steps: int | None = None,
     env: EnvLike | None = None,
     callbacks: Sequence[Callback] = (),
+    progress: bool = True,
     trust: Trust = (),
     **endpoint: Any,
 ) -> Run:
@@ -110,7 +115,7 @@ def resume(
         with open_source(name, where) as source:
             _, problem = source.describe(run.options, run.settings)
             check_same_spaces(run.description, problem.description)
-            launch.carry_out(run, source, callbacks)
+            _carry_out(run, source, callbacks, progress)
     return run
 
 
@@ -175,6 +180,11 @@ def load_run(run: RunLike, trust: Trust = ()) -> Run:
 def load_policy(run: RunLike, trust: Trust = ()) -> Policy:
     """A run's policy, as `policy(observation, mask=None) -> action`."""
     return load_run(run, trust).policy
+
+
+def _carry_out(run: Run, source: Source, callbacks: Sequence[Callback], progress: bool) -> None:
+    with closing(Display(bar=not run.settings.trace)) as display:
+        launch.carry_out(run, source, [display, *callbacks] if progress else callbacks)
 
 
 def _reopened(run: Run, trust: Trust) -> Run:

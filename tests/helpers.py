@@ -24,7 +24,9 @@ def map_file(text, name="map.txt"):
 def train(name, options=None, **settings):
     """In process, and without the closing episodes unless they are asked for."""
     where = {} if settings.keys() & {"at", "image", "await_device"} else {"in_process": True}
-    return agent_service.train(name, options, **{"episodes": 0} | where | settings)
+    return agent_service.train(
+        name, options, **{"episodes": 0, "progress": False} | where | settings
+    )
 
 
 def table_of(policy, states):

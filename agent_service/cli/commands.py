@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import closing, nullcontext, redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,10 +21,14 @@ from agent_service.runs.run import Run
 from agent_service.runs.score_report import score_lines
 from agent_service.sources.registry import source_class
 from agent_service.viz import report
-from agent_service.viz.progress import Display
+from agent_service.viz.tensorboard import TensorBoard
 from stepwire.cli.flags import AtFlag, JsonFlag, SetFlag
 from stepwire.core.options import parse_options
 from stepwire.errors import InvalidInputError
+
+TensorBoardFlag = Annotated[
+    Path | None, Parameter(metavar="DIR", help="Write the curve and the metrics here, as scalars.")
+]
 
 
 def train(
@@ -36,6 +40,7 @@ def train(
     episodes: Annotated[int | None, Parameter(validator=validators.Number(gte=0))] = None,
     start_from: Annotated[Path | None, Parameter(name="--from", metavar="RUN_DIR")] = None,
     recorded: Annotated[tuple[Path, ...], Parameter(metavar="RUN_DIR", show_default=False)] = (),
+    tensorboard: TensorBoardFlag = None,
     trust: TrustFlag = (),
     agent: AgentFlag = None,
     as_json: JsonFlag = False,
@@ -57,7 +62,7 @@ def train(
     named = {"out": out, "episodes": episodes, "start_from": start_from, "recorded": recorded}
     keywords = named | given(where) | given(settings)
     work = partial(_backend(agent).train, env, parse_options(options), trust=trust, **keywords)
-    _learn(work, as_json, tracing="trace" in keywords)
+    _learn(work, as_json, tensorboard)
 
 
 def resume(
@@ -65,6 +70,7 @@ def resume(
     /,
     *,
     steps: int | None = None,
+    tensorboard: TensorBoardFlag = None,
     trust: TrustFlag = (),
     agent: AgentFlag = None,
     as_json: JsonFlag = False,
@@ -76,7 +82,7 @@ def resume(
         steps: A new budget, which counts the steps already taken.
     """
     work = partial(_backend(agent).resume, run_dir, steps=steps, trust=trust, **given(where))
-    _learn(work, as_json)
+    _learn(work, as_json, tensorboard)
 
 
 def evaluate(
@@ -161,10 +167,9 @@ def _backend(agent: str | None) -> Any:
     return Remote(agent) if agent else api
 
 
-def _learn(work: Callable[..., Run], as_json: bool, tracing: bool = False) -> None:
-    aside = redirect_stdout(sys.stderr) if as_json else nullcontext()
-    with aside, closing(Display(bar=not tracing)) as display:
-        run = work(callbacks=[display])
+def _learn(work: Callable[..., Run], as_json: bool, tensorboard: Path | None) -> None:
+    with redirect_stdout(sys.stderr) if as_json else nullcontext():
+        run = work(callbacks=[TensorBoard(tensorboard)] if tensorboard else [])
     counters = "steps", "episodes", "seconds", "steps_per_second"
     facts = {"run": str(run.path), **{name: getattr(run, name) for name in counters}}
     facts |= {"settings": run.settings.model_dump(exclude_none=True), "score": run.score}

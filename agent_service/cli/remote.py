@@ -1,8 +1,7 @@
 """An agent service behind the same calls as `api`, so that the commands serve both."""
 
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,6 @@ from agent_service.viz.progress import Display
 from stepwire.client.service import Options
 from stepwire.errors import InvalidInputError, StepwireError
 
-Displays = Sequence[Display]
-
 
 class Remote:
     """A RUN_DIR is a run's name on the agent. Ctrl-C stops the run there."""
@@ -25,28 +22,28 @@ class Remote:
         self._address, self._agent = address, Agent(address)
         self._scratch = tempfile.TemporaryDirectory()
 
-    def train(self, env: str, options: Options, callbacks: Displays, **keywords: Any) -> Run:
+    def train(self, env: str, options: Options, **keywords: Any) -> Run:
         keywords["name"] = str(keywords.pop("out") or "")
         keywords["start_from"] = str(keywords["start_from"] or "")
         keywords["recorded"] = [*map(str, keywords["recorded"])]
-        return self._follow(self._agent.start(env, {**options}, **_for_agent(keywords)), callbacks)
+        return self._follow(self._agent.start(env, {**options}, **_for_agent(keywords)))
 
-    def resume(self, run: Path, steps: int | None, callbacks: Displays, **endpoint: Any) -> Run:
+    def resume(self, run: Path, steps: int | None, **endpoint: Any) -> Run:
         if name := min(_for_agent(endpoint), default=None):
             raise InvalidInputError(f"an agent chooses where its runs go on: leave out {name}")
-        return self._follow(self._agent.resume(str(run), steps), callbacks)
+        return self._follow(self._agent.resume(str(run), steps))
 
     def evaluate(self, run: Path, options: Options, **keywords: Any) -> dict[str, Any]:
         return self._agent.evaluate(str(run), {**options}, **_for_agent(keywords))
 
-    def _follow(self, started: Record, displays: Displays) -> Run:
+    def _follow(self, started: Record) -> Run:
         """A live run never ends, so it is left going."""
         record, name = started, started["name"]
         live = source_class(started["environment"]).is_endless
         try:
-            for record in () if live else self._agent.watch(name):
-                settings = ResolvedSettings.parse(record["settings"], "setting")
-                for display in displays:
+            with closing(Display()) as display:
+                for record in () if live else self._agent.watch(name):
+                    settings = ResolvedSettings.parse(record["settings"], "setting")
                     display.show(settings, record["steps"], record["seconds"], record["curve"])
         except KeyboardInterrupt as interrupt:
             self._agent.stop(name)
@@ -64,6 +61,8 @@ class Remote:
 def _for_agent(keywords: dict[str, Any]) -> dict[str, Any]:
     keywords = {name: value for name, value in keywords.items() if name != "trust" or value}
     reserved = {"in_process", "image", "await_device", "timeout", "patience", "trust"}
+    if keywords.pop("callbacks", None):
+        raise InvalidInputError("an agent has its dashboard in place of --tensorboard")
     for name in keywords.keys() & reserved:
         raise InvalidInputError(f"whoever starts an agent decides that: leave out {name}")
     return keywords
