@@ -33,6 +33,7 @@ from stepwire.client.replicas import Endpoint
 from stepwire.client.service import Options
 from stepwire.core.files import File
 from stepwire.core.own import is_local
+from stepwire.core.tracebacks import hiding_our_frames
 from stepwire.errors import InvalidInputError, NotFoundError
 
 EnvLike = str | Callable[..., Any] | gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
@@ -41,6 +42,7 @@ RunLike = Run | str | Path
 Trust = str | Sequence[str]
 
 
+@hiding_our_frames
 def train(
     env: EnvLike,
     /,
@@ -84,6 +86,7 @@ def train(
     return run
 
 
+@hiding_our_frames
 def resume(
     run: RunLike,
     /,
@@ -119,6 +122,7 @@ def resume(
     return run
 
 
+@hiding_our_frames
 def evaluate(
     run: RunLike,
     /,

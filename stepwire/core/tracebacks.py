@@ -1,9 +1,15 @@
 """The part of a traceback that is in a user's own code."""
 
 import traceback
+from collections.abc import Callable
+from functools import wraps
 from types import TracebackType
+from typing import ParamSpec, TypeVar
 
-from stepwire.errors import StepwireError
+from stepwire.errors import EnvironmentFailedError, StepwireError
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _OURS = "stepwire.", "agent_service.", "env_service."
 _WORLDS = "env_service.envs."  # a fault in a built-in world is that world's own
@@ -29,6 +35,20 @@ def users_traceback(error: BaseException) -> str:
         return "\n".join(getattr(error, "__notes__", ()))
     frames = users_frames(error)
     return "".join(traceback.format_exception(None, error, frames)).rstrip() if frames else ""
+
+
+def hiding_our_frames(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For a public function. If an environment fails, the frames that called it do not help."""
+
+    @wraps(function)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        try:
+            return function(*arguments, **keywords)
+        except EnvironmentFailedError as error:
+            error.__traceback__ = None
+            raise
+
+    return call
 
 
 def with_users_traceback(ours: StepwireError, error: BaseException) -> StepwireError:
