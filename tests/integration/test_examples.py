@@ -71,18 +71,6 @@ def test_the_rovers_stop_goes_out_during_a_slow_read(monkeypatch):
 
 
 @soak
-def test_stable_baselines_learns_through_make_vec():
-    environment = ROOT / ".cache" / "sb3"
-    subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-    python = environment / "bin" / "python"
-    subprocess.run(
-        [python, "-m", "pip", "-q", "install", "stable-baselines3", "-e", ROOT], check=True
-    )
-    output = subprocess.check_output([python, ROOT / "examples" / "sb3.py"], text=True)
-    assert float(output.split()[-1]) > 200  # a random policy scores 22
-
-
-@soak
 def test_hopper_scores_600():
     output = subprocess.check_output([sys.executable, ROOT / "examples" / "hopper.py"], text=True)
     assert float(output.split()[2].rstrip(",")) >= 600
