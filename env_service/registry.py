@@ -156,6 +156,8 @@ class Registry:
         return self._host(name, recipe.given(options.model_dump(exclude_unset=True)))
 
     def _unknown(self, name: str) -> str:
+        if self._private and "." in name and ":" not in name:
+            return f"unknown environment {name[:200]!r}; name your own as module:factory"
         if module_of(name) in SERVED_MODULES:
             return unknown("environment", name, self.names())
         return (

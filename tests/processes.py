@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -20,6 +21,11 @@ def stepwire(*arguments, status=0, **keywords):
     assert "Traceback" not in done.stderr
     assert done.returncode == status, done.stderr
     return done
+
+
+def frames_in(output):
+    """The frames of every traceback that was printed, as file:function."""
+    return [":".join(frame) for frame in re.findall(r'(\w+\.py)", line \d+, in (\S+)', output)]
 
 
 def stepwire_json(*arguments):

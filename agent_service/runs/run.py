@@ -118,7 +118,7 @@ class Run:
 
     def trusts_environment(self) -> bool:
         """Whether its environment may be imported, and given the run's options."""
-        needed = own.module_of(self.environment) or self.environment
+        needed = own.to_trust(self.environment)
         return needed in self.trust or self._is_own([self.environment, self.options])
 
     def own_endpoint(self) -> dict[str, Any]:

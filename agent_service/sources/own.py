@@ -7,7 +7,14 @@ from agent_service.runs.run import Run
 from agent_service.runs.trust import UntrustedError
 from stepwire.client.replicas import Endpoint
 from stepwire.client.service import Options
-from stepwire.core.own import SERVED_MODULES, OwnEnvironment, is_local, is_plain, module_of
+from stepwire.core.own import (
+    SERVED_MODULES,
+    OwnEnvironment,
+    is_local,
+    is_plain,
+    module_of,
+    to_trust,
+)
 from stepwire.errors import InvalidInputError
 
 
@@ -54,5 +61,5 @@ def named_by_run(
     given = f" with the options {run.options!r:.300}" if run.options else ""
     raise UntrustedError(
         f"{run.path} runs {name}{given}, and there is no record that you made this run. "
-        f"If you trust that, add --trust {module_of(name) or name}"
+        f"If you trust that, add --trust {to_trust(name)}"
     )

@@ -70,6 +70,8 @@ class Hosts:
 
     def close(self) -> None:
         self._pool.close()
+        for thread in self._threads.values():
+            thread.close()
 
     def _on(self, thread: EnvThread, recipe: Recipe) -> _Hosted:
         def build() -> _Hosted:

@@ -39,6 +39,7 @@ class Session(AbstractContextManager["Session"]):
 
     def __init__(self, transport: Transport, request: pb.Open, timeout: float) -> None:
         self.copies, self._timeout = request.copies, timeout
+        self._close_seconds = _CLOSE_SECONDS
         session_id = secrets.token_urlsafe(16)
         self._link = transport.link(session_id, request.copies)
         self._heartbeat = Heartbeat(transport, session_id)
@@ -58,6 +59,8 @@ class Session(AbstractContextManager["Session"]):
         self._sync_clock(response.clock)
         if device := self.description.device:
             self._heartbeat.start(device.command_timeout)
+        elif self.description.exclusive:  # the next session cannot open until this one has closed
+            self._close_seconds = timeout
         self._reader = OutcomeReader(self.description, self.copies)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Outcome:
@@ -115,7 +118,7 @@ class Session(AbstractContextManager["Session"]):
             if self._in_flight:
                 self._receive("outcome", _CLOSE_SECONDS)
             self._send(pb.SessionRequest(close=pb.Close()))
-            self._receive("closed", _CLOSE_SECONDS)
+            self._receive("closed", self._close_seconds)
         self._disconnect()
 
     def __exit__(self, *_: object) -> None:

@@ -60,6 +60,15 @@ def module_of(name: str) -> str:
     return name.partition(":")[0] if ":" in name and not is_local(name) else ""
 
 
+def to_trust(name: str) -> str:
+    """What `--trust` must give for a run to use this environment: usually its module.
+
+    A name with a dot after its colon, as in `mine:os.system`, may reach beyond that module.
+    """
+    is_dotted = "." in name.partition(":")[2] and not name.startswith(GYM)
+    return name if is_dotted else module_of(name) or name
+
+
 def is_local(name: str) -> bool:
     """Whether it is the name of an `OwnEnvironment` that is local."""
     return name.startswith("<")

@@ -15,6 +15,12 @@ def load(target: str) -> Any:
     """The object at `module:name`, or the module at `module:`, from the working directory too."""
     if ":" not in target:
         raise InvalidInputError(f"{target!r} is not of the form module:name")
+    module, _, name = target.partition(":")
+    if module.endswith(".py") and Path(module).is_file():
+        raise InvalidInputError(
+            f"{module} is a file, and a module's name is needed: "
+            f"use {Path(module).stem}:{name} in the folder that holds it"
+        )
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     try:

@@ -140,6 +140,11 @@ def test_make_gives_the_environments_own_info_and_runs_a_masked_action(serve, fo
     assert local.cell == 2
 
 
+def local(factory):
+    """No other process can import this one, so its copies cannot be given a process each."""
+    return lambda: factory()
+
+
 @pytest.mark.parametrize(
     "factory",
     [
@@ -153,7 +158,7 @@ def test_make_gives_the_environments_own_info_and_runs_a_masked_action(serve, fo
     ],
 )
 def test_copies_that_share_state_are_found_out(serve, factory):
-    description = described(at := serve(factory))
+    description = described(at := serve(local(factory)))
     assert (
         description.max_copies,
         description.exclusive,
@@ -167,7 +172,8 @@ def test_copies_that_share_state_are_found_out(serve, factory):
 @pytest.mark.slow
 @pytest.mark.parametrize("factory", [quirks.SharedSimulator, quirks.one_object, quirks.one_port()])
 def test_an_environment_with_shared_state_is_learned(serve, factory):
-    assert train("it", at=serve(factory), steps=1500, episodes=10).score["mean_return"] == -5
+    run = train("it", at=serve(local(factory)), steps=1500, episodes=10)
+    assert run.score["mean_return"] == -5
 
 
 @pytest.mark.parametrize(

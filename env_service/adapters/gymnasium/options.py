@@ -9,6 +9,7 @@ from pathlib import PurePath
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError, create_model
 
 from env_service.base import TimeLimit
@@ -83,9 +84,9 @@ class Keywords:
         for key in arguments.keys() & self.named.keys():
             try:
                 found[key] = _converted(arguments[key], self.named[key])
-            except ValidationError as error:
-                cause = error.errors()[0]["msg"].replace("Input should", "should")
-                given = f"{key}={arguments[key]!r:.100}"
+            except ValueError as error:
+                cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+                given, cause = f"{key}={arguments[key]!r:.100}", str(cause).removeprefix("Input ")
                 raise InvalidInputError(f"{name} option {given}: {cause}") from None
         return found
 
@@ -112,17 +113,25 @@ def _safe_type(parameter: Parameter) -> Any:
 
 def _converted(value: Any, parameter: Parameter) -> Any:
     hint, default = parameter.annotation, parameter.default
-    if hint is parameter.empty and isinstance(default, bool | tuple | Enum | PurePath):
+    if hint is parameter.empty and isinstance(default, bool | tuple | np.ndarray | Enum | PurePath):
         hint = type(default)
     if len(choices := _choices(hint)) != 1:
         return value
     kind = get_origin(choices[0]) or choices[0]
-    if isinstance(value, list):
-        return tuple(value) if kind is tuple else value
-    if type(value) in (int, float) and kind in (int, str) and (kind is str or value % 1 == 0):
-        return kind(value)
-    is_closed = kind in (*_NUMBERS, Literal) and isinstance(value, str)
-    is_spelt = inspect.isclass(kind) and issubclass(kind, Enum | PurePath)
-    if is_closed or (is_spelt and type(value) in (int, str)):
-        return TypeAdapter(choices[0]).validate_python(value)
+    is_enum_or_path = inspect.isclass(kind) and issubclass(kind, Enum | PurePath)
+    match value:
+        case list() if kind is tuple:
+            return tuple(value)
+        case list() if kind is np.ndarray:
+            return np.array(value, getattr(default, "dtype", None))
+        case bool() | float() if kind is str:  # its spelling is lost: 1.10 has become 1.1
+            raise ValueError("should be text, so put it in double quotes")
+        case int() if kind is str:
+            return str(value)
+        case float() if kind is int and value.is_integer():
+            return int(value)
+        case str() if kind in (*_NUMBERS, Literal):
+            return TypeAdapter(choices[0]).validate_python(value)
+        case str() | int() if is_enum_or_path:
+            return TypeAdapter(choices[0]).validate_python(value)
     return value

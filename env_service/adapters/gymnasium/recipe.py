@@ -1,7 +1,6 @@
 """How to make one instance of an environment, in this process or in another."""
 
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -68,8 +67,8 @@ class Recipe:
         return self.adapt(self.create(render_mode), render_mode)
 
     def create(self, render_mode: str = "") -> Any:
-        """What the factory itself returns. It gets a copy of plain data, which it may change."""
-        arguments = {key: deepcopy(x) if is_plain(x) else x for key, x in self.arguments.items()}
+        """What the factory itself returns."""
+        arguments = _containers_copied(dict(self.arguments))
         if TIME_LIMIT not in self.keywords.named:
             arguments.pop(TIME_LIMIT, None)
         if render_mode and self.takes_render_mode:
@@ -93,6 +92,13 @@ class Recipe:
         if limit:
             env = TimeLimit(env.env if isinstance(env, TimeLimit) else env, int(limit))
         return BorrowedEnv(env) if self.is_borrowed else env
+
+
+def _containers_copied(value: Any) -> Any:
+    """A factory may change the lists and dicts that it is given, as with `config.pop`."""
+    if type(value) is dict:
+        return {key: _containers_copied(each) for key, each in value.items()}
+    return list(map(_containers_copied, value)) if type(value) is list else value
 
 
 class BorrowedEnv(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +18,7 @@ from stepwire.errors import NotFoundError, NotReadyError, unknown
 
 _SAFE_TEXT = {"map_name": Literal["4x4", "8x8"]}
 """Text options that are known not to be paths."""
+_REGISTERING_FILES = "*/__init__.py", "*/*regist*.py", "*/gym.py", "*/envs/__init__.py", "*.py"
 
 
 def registered_creator(name: str) -> Callable[..., Any]:
@@ -94,16 +96,13 @@ def _family(env_id: str) -> str:
 
 
 def _modules_that_register(family: str) -> Iterator[str]:
-    """Installed packages that register such ids, by reading their source and importing none."""
-    mention = re.compile(
-        rf"""\b(id|namespace)\s*=\s*f?["']{re.escape(family)}\b|["']{re.escape(family)}/"""
-    )
-    for package in metadata.distributions():
-        if not any(re.match(r"gym(nasium)?\b(?![-_])", need) for need in package.requires or ()):
-            continue
-        for file in package.files or ():
-            if re.fullmatch(r"(__init__|gym|\w*regist\w*)\.py", file.name) and len(file.parts) < 4:
-                path = Path(file.locate())
-                text = path.read_text(errors="replace") if path.is_file() else ""
-                if "register" in text and mention.search(text):
-                    yield file.parts[0].removesuffix(".py")
+    """The modules that register such ids, found by reading their source and importing none."""
+    quoted = rf"""["']{re.escape(family)}"""
+    mention = re.compile(rf"(\b(id|namespace)\s*=|register\()\s*f?{quoted}\b|{quoted}/")
+    for folder in map(Path, dict.fromkeys([str(Path.cwd()), *sys.path])):
+        for path in (path for pattern in _REGISTERING_FILES for path in folder.glob(pattern)):
+            module = path.relative_to(folder).parts[0].removesuffix(".py")
+            with suppress(OSError):
+                text = path.read_text(errors="replace")
+                if "gym" in text and "register" in text and mention.search(text):
+                    yield module
