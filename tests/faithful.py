@@ -71,7 +71,7 @@ def difference(ours, theirs, path="result"):
         same_type = ours.dtype == theirs.dtype or not theirs.ndim
         same = same_type and np.array_equal(ours, theirs, equal_nan=True)
     elif isinstance(theirs, dict | tuple | list | KeysView | np.ndarray):
-        kind = tuple if isinstance(theirs, tuple) else type(theirs)
+        kind = next((x for x in (tuple, dict) if isinstance(theirs, x)), type(theirs))
         same = isinstance(ours, kind) and len(ours) == len(theirs)
         if same and isinstance(theirs, dict):
             found = (difference(ours.get(k, ...), theirs[k], f"{path}[{k!r}]") for k in theirs)

@@ -22,7 +22,7 @@ TRAINED = {
     "gym:highway_env:highway-fast-v0": (300, 0, 30),
     "gym:gymnasium_robotics:FetchReach-v4": (2000, -50, 0),
     "gym:pybullet_envs:InvertedPendulumBulletEnv-v0": (2000, 1, 1000),
-    "gym:ale_py:ALE/Breakout-v5": (300, 0, 864),
+    "gym:ale_py:ALE/Pong-v5": (300, -21, 21),
     "gym:minatar:MinAtar/Breakout-v1": (3000, 0, 10_000),
     "gym:shimmy:dm_control/cartpole-balance-v0": (2000, 0, 1000),
     "gym:gym:CartPole-v1": (3000, 8, 500),
@@ -46,6 +46,14 @@ json.dump(seen, open("seen.json", "w"))
 """
 
 
+class WithoutDrawnAction(gymnasium.Wrapper):
+    """highway-env's `reset` puts an action in its info, which it draws with no seed."""
+
+    def reset(self, **keywords):
+        observation, info = self.env.reset(**keywords)
+        return observation, {key: value for key, value in info.items() if key != "action"}
+
+
 @pytest.mark.parametrize("name", TRAINED)
 def test_it_trains_with_one_command(name):
     steps, least, greatest = TRAINED[name]
@@ -57,7 +65,7 @@ def test_it_trains_with_one_command(name):
 @pytest.mark.parametrize("name", COMPARED)
 def test_it_gives_the_same_results_served(name):
     with gymnasium.make(name) as theirs, stepwire.make(f"gym:{name}") as ours:
-        assert_same_episodes(ours, theirs, 60)
+        assert_same_episodes(WithoutDrawnAction(ours), WithoutDrawnAction(theirs), 60)
         try:
             check_env(theirs, skip_render_check=True)
         except AssertionError as error:
