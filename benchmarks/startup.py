@@ -1,10 +1,11 @@
 """Whole commands, from start to exit."""
 
 import os
+import shutil
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.harness import STEPWIRE, Facts, Table, measure, median
+from benchmarks.harness import ROOT, STEPWIRE, Facts, Table, measure, median
 from tests.helpers import write_random_map
 
 
@@ -17,6 +18,11 @@ def run() -> Table:
         "solve gridworld --set map=500x500.txt",
         "solve gridworld --set map=500x500.txt --set slip=0.2",
     ):
+        costs = median(lambda command=command: measure(STEPWIRE, *command.split())[1], "wall")
+        yield _row(f"`stepwire {command}`", costs)
+    shutil.copy(ROOT / "examples" / "thermostat.py", ".")
+    for env in "gridworld", "thermostat:Thermostat":  # with so few steps, only the start is left
+        command = f"train {env} --steps 100 --episodes 0"
         costs = median(lambda command=command: measure(STEPWIRE, *command.split())[1], "wall")
         yield _row(f"`stepwire {command}`", costs)
     for steps in 10**9, 10**10:  # a run's memory must not grow with its length

@@ -13,6 +13,9 @@ from benchmarks.envs import Computing
 from benchmarks.harness import Table, in_turns, microseconds, serving_ours, timed, wire
 from stepwire.core.arrays import Floats
 
+PRIVATE = "benchmarks.envs:Computing"
+LABELS = {"Computing": "1 ms of computing a step", PRIVATE: "the same, in a private service"}
+
 
 def steps_of(envs: Any) -> Floats:
     envs.reset(seed=0)
@@ -29,8 +32,9 @@ def run() -> Table:
             ("Computing", 2),
             ("Computing", 8),
             ("Computing", 32),
+            (PRIVATE, 8),
         ):
-            if name == "Computing":
+            if name in LABELS:
                 theirs = {
                     "AsyncVectorEnv": gymnasium.vector.AsyncVectorEnv(
                         [Computing] * copies, context="spawn"
@@ -47,7 +51,8 @@ def run() -> Table:
                     for key, mode in modes.items()
                 }
             with ExitStack() as stack:
-                every = theirs | {"ours": stepwire.make_vec(name, copies, at=service.address)}
+                at = None if name == PRIVATE else service.address
+                every = theirs | {"ours": stepwire.make_vec(name, copies, at=at)}
                 trials = {
                     key: partial(steps_of, stack.enter_context(closing(envs)))
                     for key, envs in every.items()
@@ -57,9 +62,8 @@ def run() -> Table:
                     for key, x in in_turns(empty=partial(wire, "stream"), **trials).items()
                 }
             best = min(theirs, key=found.__getitem__)
-            label = "1 ms of computing a step" if name == "Computing" else name
             yield (
-                label,
+                LABELS.get(name, name),
                 copies,
                 microseconds(found["ours"]),
                 microseconds(found[best]),
