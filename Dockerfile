@@ -26,6 +26,12 @@ RUN cd /tmp && for run in gridworld ads robot "gridworld --set layout=frozenlake
         "gridworld --set layout=frozenlake8x8 --algorithm q-learning --copies 1 --steps 5000" \
         "gridworld --steps 1000" "plane --steps 1000"; \
     do stepwire train $run || exit; done && rm -r runs
+# What your own environments need, as the lines of a requirements file.
+ARG REQUIREMENTS=""
+USER root
+RUN [ -z "$REQUIREMENTS" ] || printenv REQUIREMENTS \
+    | pip install --quiet --no-cache-dir --requirement /dev/stdin
+USER stepwire
 ENTRYPOINT ["stepwire"]
 EXPOSE 50051
 CMD ["serve", "--listen", "0.0.0.0:50051"]

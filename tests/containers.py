@@ -72,7 +72,8 @@ def _build_stand_in(root, needs, tag):
 class Compose:
     """The users' Compose file, as a project of its own that is removed afterwards."""
 
-    def __init__(self, **variables):
+    def __init__(self, *overrides, **variables):
+        self._files = [f"--file={ROOT / name}" for name in ("docker-compose.yml", *overrides)]
         self.project = f"stepwire-test-{secrets.token_hex(4)}"
         self.variables = {"STEPWIRE_BASE_IMAGE": base_image(), **variables}
         self.page, self.agent = free_address(), free_address()
@@ -81,14 +82,7 @@ class Compose:
         self._tool = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
 
     def __call__(self, *arguments, check=True):
-        command = [
-            *self._tool,
-            "-p",
-            self.project,
-            "-f",
-            ROOT / "docker-compose.yml",
-            *map(str, arguments),
-        ]
+        command = [*self._tool, "-p", self.project, *self._files, *map(str, arguments)]
         environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
         done = subprocess.run(
             command, env=environment | self.variables, capture_output=True, text=True

@@ -1,6 +1,7 @@
 """`docker-compose up`, with the users' own Compose file and Dockerfile."""
 
 import os
+import shutil
 import subprocess
 
 import httpx
@@ -118,6 +119,36 @@ def test_one_variable_points_the_agent_elsewhere(compose, image):
             assert finished(agent, 4)["thermostat"]["score"]["mean_return"] > 40
     finally:
         docker("rm", "-f", outside)
+
+
+OWN_MODULE = """
+import pathspec  # not in the image, but among the wheels that a stand-in base holds
+from corridors import Corridor
+
+
+class Hall(Corridor):
+    def __init__(self, config):
+        assert config == {"name": "a b"}
+"""
+
+
+def test_the_override_file_serves_a_users_module_with_its_requirements(image, tmp_path):
+    assert not succeeds("docker", "run", "--rm", "--entrypoint=pip", image, "show", "pathspec")
+    (code := tmp_path / "my code").mkdir()
+    shutil.copy(ROOT / "tests" / "quirks.py", code / "corridors.py")
+    (code / "mine.py").write_text(OWN_MODULE)
+    with Compose(
+        "docker-compose.own.yml",
+        STEPWIRE_CODE=str(code),
+        STEPWIRE_SERVE="""hall=mine:Hall --set 'hall.config={"name": "a b"}'""",
+        STEPWIRE_REQUIREMENTS="# What the hall needs\npathspec>=0.10\nnumpy",
+    ) as own:
+        own("up", "--build", "-d", "environment")
+        at = own("port", "environment", 50051)
+        container = own.container("environment")
+        wait_until(lambda: "listening" in docker("logs", container, stderr=subprocess.STDOUT))
+        run = train("hall", at=at, security=own.security(), steps=600, episodes=2)
+        assert run.score["mean_return"] == -5 and inspect(container)["Config"]["User"] == "stepwire"
 
 
 def started_by(process):
