@@ -26,7 +26,7 @@ soak: $(READY)  ## Run the long checks, then the quick tests with bounds checks 
 	$(BIN)/pytest -n 3 --dist worksteal -m soak --timeout 3600
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n 2 --dist loadfile -m '$(QUICK)'
 
-bench: $(READY) .peers/common/ready .peers/mushroom/ready .peers/irsim/ready  ## Run every benchmark beside its peer; ONLY=NAME picks some
+bench: $(READY) .peers/common/ready .peers/mushroom/ready .peers/irsim/ready .peers/deep/ready  ## Run every benchmark beside its peer; ONLY=NAME picks some
 	$(BIN)/python -m benchmarks $(ONLY)
 
 lint: $(READY)

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 NAMES = [
     "headline", "race", "interfaces", "maps", "latency", "vectors", "replicas", "worlds",
-    "simulators", "bandits", "algorithms", "features", "logs", "serving", "startup",
+    "simulators", "bandits", "algorithms", "features", "networks", "logs", "serving", "startup",
 ]  # fmt: skip
 
 

@@ -38,3 +38,9 @@ class Camera(Plain):
 
     def step(self, action):
         return self.frame, 0.0, False, False, {}
+
+
+def breakout():
+    from minatar.gym import BaseEnv
+
+    return BaseEnv("breakout", use_minimal_action_set=True)

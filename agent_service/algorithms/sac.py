@@ -18,20 +18,20 @@ from agent_service.neural.policy import CRITICS, ActorCriticModel, MeanPolicy, g
 from agent_service.neural.replay_buffer import Sample
 from stepwire.core.arrays import Batch
 
-_TARGET_ENTROPY = -1.0  # for each element of the action
-
 
 def sac_loss(
-    parameters: Parameters, target: Parameters, batch: Minibatch, noise: Tensor, caution: Tensor
-) -> tuple[Tensor, Metrics]:
+    parameters: Parameters, target: Parameters, batch: Minibatch,
+    noise: Tensor, caution: Tensor, target_entropy: Tensor,
+) -> tuple[Tensor, Metrics]:  # fmt: skip
     """The sum of three losses, each of which moves only its own parameters:
 
-        critics       (Q(s, a) - G - discount * (min Q'(s', a') - T * log pi(a'|s')))^2 / 2
-        actor         T * log pi(a|s) - min Q(s, a), where a is drawn afresh
+        critics       (Q(s, a) - G - discount * (Q'(s', a') - T * log pi(a'|s')))^2 / 2
+        actor         T * log pi(a|s) - Q(s, a), where a is drawn afresh
         temperature   log T * (entropy - target entropy)
 
-    Q' is the target network. `noise` is standard normal, as [row, s or s', action element]. The
-    actor learns from half of the rows, since it changes more slowly than the critics.
+    Q' is the target network. In a target and for the actor, the two critics are joined with some
+    `caution`. `noise` is standard normal, as [row, s or s', action element]. The actor
+    learns from half of the rows, since it changes more slowly than the critics.
     """
     frozen = jax.lax.stop_gradient(parameters)
     temperature = jnp.exp(frozen["log_temperature"])
@@ -50,7 +50,7 @@ def sac_loss(
     actor_loss = jnp.mean(temperature * log_probs - value)
 
     entropy = jax.lax.stop_gradient(-log_probs.mean() / actions.shape[1])
-    temperature_loss = parameters["log_temperature"] * (entropy - _TARGET_ENTROPY)
+    temperature_loss = parameters["log_temperature"] * (entropy - target_entropy.mean())
     metrics = {"loss": critic_loss, "value": q[0].mean(), "entropy": entropy}
     return critic_loss + actor_loss + temperature_loss, metrics
 
@@ -78,8 +78,13 @@ class SAC(NeuralLearner):
     """Explores by drawing from its actor, once random actions have given it steps to learn from."""
 
     class Hyperparameters(NeuralLearner.Hyperparameters):
-        caution: Annotated[float, Field(ge=0, le=1)] = 1.0
-        """How far a value goes from the mean of the two critics towards the lower."""
+        caution: Annotated[float, Field(ge=0, le=1)] | None = None
+        """How far a value goes from the mean of the two critics towards the lower. Default: 0, and
+        1 once an episode has terminated, since overrating an action can then end one."""
+        entropy: float = 0.0
+        """The entropy that the actor is held to at first, for each element of an action."""
+        final_entropy: float = -1.5
+        """The same, at the end of the run."""
 
     policy_class, loss = MeanPolicy, sac_loss
     action_spaces = (Box,)
@@ -87,11 +92,14 @@ class SAC(NeuralLearner):
 
     @classmethod
     def usual_hyperparameters(cls, problem: Problem, steps: int) -> dict[str, Any]:
-        ratio = min(max((25_000 / steps) ** 0.25, 1 / 8), 2)
-        usual = {"replay_ratio": round(ratio, 3), "target_rate": 0.02}
+        usual = {
+            "replay_ratio": round(min(max((12_000 / steps) ** 0.25, 1 / 8), 1.5), 3),
+            "target_rate": round(min(max(500 / steps, 0.01), 0.1), 3),
+            "learning_starts": min(max(steps // 10, min(steps // 3, 1000), 1), 10_000),
+        }
         if problem.has_images:
             usual |= {"batch_size": 32, "learning_rate": 1e-3}
-        return usual | super().usual_hyperparameters(problem, steps)
+        return super().usual_hyperparameters(problem, steps) | usual
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -105,6 +113,8 @@ class SAC(NeuralLearner):
         return self.model.actions.decode(np.tanh(self.random.normal(mean, np.exp(log_deviation))))
 
     def loss_arguments(self, sample: Sample) -> tuple[Any, ...]:
-        shape = len(sample.returns), 2, self.model.actions.size
-        caution = np.full(shape[0], self.hyper.caution, np.float32)
-        return self.random.standard_normal(shape, np.float32), caution
+        rows, hyper = len(sample.returns), self.hyper
+        noise = self.random.standard_normal((rows, 2, self.model.actions.size), np.float32)
+        caution = self.has_terminated if hyper.caution is None else hyper.caution
+        entropy = hyper.entropy + (hyper.final_entropy - hyper.entropy) * self.clock.progress
+        return noise, *(np.full(rows, each, np.float32) for each in (caution, entropy))

@@ -55,8 +55,9 @@ class NeuralLearner(Learner):
         """Updates for each step. Default: more where steps are fewer."""
         learning_starts: Count = 1000
         """Steps before the first update. Default: a twentieth of the budget, up to 5,000."""
-        n_step: Annotated[int, Field(ge=1, le=100)] = 3
-        """The most rewards that a target sums before it bootstraps."""
+        n_step: Annotated[int, Field(ge=1, le=100)] | None = None
+        """The most rewards that a target sums before it bootstraps. Default: 5 for dqn, and 3 on
+        images. For sac, 1, and 3 once an episode has terminated."""
         target_rate: Share = 0.03
         """How far the target network moves towards the learned one at each update."""
         buffer_size: Annotated[int, Field(ge=1000)] = 1_000_000
@@ -86,6 +87,8 @@ class NeuralLearner(Learner):
         )  # fmt: skip
         self.is_warm = False
         """Whether it started from another run's policy."""
+        self.has_terminated = False
+        """Whether any episode has ended in a final state."""
         self._hindsight = Hindsight.of(problem.description.observations)
         initial = self.model.init(hyper.width, self.random)
         self._optimiser = Optimiser(type(self).loss, TrainState.of(initial))
@@ -134,13 +137,15 @@ class NeuralLearner(Learner):
         return found | {"value": found["value"] * self.model.rewards.unit} if found else {}
 
     def policy(self) -> Policy:
-        arrays = self.parameters | self.model.statistics()
+        """The target network is an average of recent weights, and so acts more steadily."""
+        arrays = self._optimiser.state.target | self.model.statistics()
         return self.policy_class(self.problem, self.settings, arrays)
 
     def state(self) -> dict[str, Array]:
         """Its names are its own, since the policy that a run keeps may be an earlier one."""
         own = dict(enumerate(jax.tree.leaves(self._optimiser.state))) | self.model.statistics()
-        numbers = self.clock.progress, self.is_warm, self._counted, self._largest_reward
+        flags = self.is_warm, self.has_terminated
+        numbers = self.clock.progress, self._counted, self._largest_reward, *flags
         return {f"learner.{name}": x for name, x in own.items()} | {"learner": np.array(numbers)}
 
     def restore(self, arrays: Arrays) -> None:
@@ -151,8 +156,9 @@ class NeuralLearner(Learner):
         leaves = [own[str(at)] for at in range(len(leaves))]
         self._optimiser.state = jax.tree.unflatten(structure, leaves)
         self.model.load_statistics(own)
-        self.clock.progress, warm, counted, self._largest_reward = own["learner"].tolist()
-        self.is_warm, self._counted = bool(warm), min(int(counted), self.buffer.transitions.written)
+        self.clock.progress, counted, self._largest_reward, *flags = own["learner"].tolist()
+        self.is_warm, self.has_terminated = map(bool, flags)
+        self._counted = min(int(counted), self.buffer.transitions.written)
         self.buffer.relink()
         self.random.bit_generator.advance(self._counted << 64)  # type: ignore[attr-defined]
 
@@ -184,6 +190,7 @@ class NeuralLearner(Learner):
                 *self.buffer.contents(self.buffer.observations[new["after"]])
             )
             self.model.rewards.moments.add(new["reward"][:, None].astype(float))
+            self.has_terminated |= bool(new["terminated"].any())
             self._largest_reward = max(self._largest_reward, float(np.abs(new["reward"]).max()))
 
     def _minibatches(self) -> Any:
@@ -191,8 +198,9 @@ class NeuralLearner(Learner):
         buffer, discount, hyper = self.buffer, self.problem.discount, self.hyper
         shape = self._round_size, hyper.batch_size
         serials = buffer.draw(shape[0] * shape[1], self.random)
-        sample = buffer.sample(serials, hyper.n_step, discount)
-        if self._hindsight and hyper.n_step == 1:
+        n_step = hyper.n_step or (3 if self.has_terminated else 1)
+        sample = buffer.sample(serials, n_step, discount)
+        if self._hindsight and n_step == 1:
             self._hindsight.relabel(sample, serials, buffer, discount, self.random)
         before, after = (
             self.model.encoder.inputs(*buffer.contents(rows.reshape(shape)))

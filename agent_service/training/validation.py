@@ -43,6 +43,7 @@ class Validator:
     def __call__(self, trainer: Trainer, step: Step[Batch]) -> None:
         if trainer.curve.steps >= self._due and not trainer.done():
             self._due = self._next_after(trainer.curve.steps)
+            trainer.learner.finish()  # or updates would go on off the clock
             with trainer.off_the_clock():
                 self.score(trainer)
 
