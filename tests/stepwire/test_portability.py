@@ -15,7 +15,7 @@ IMPORT_EVERYTHING = """
 for package in "stepwire", "env_service", "agent_service":
     root = pathlib.Path(importlib.util.find_spec(package).origin).parent
     for path in sorted(root.rglob("*.py")):
-        if path.stem != "__main__":
+        if path.stem not in ("__main__", "sb3"):  # which needs its extra
             name = ".".join(path.relative_to(root.parent).with_suffix("").parts)
             importlib.import_module(name.removesuffix(".__init__"))
 """
