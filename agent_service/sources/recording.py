@@ -98,7 +98,7 @@ class Playback:
 
     def rget(self) -> Lookup:
         rewards = self._outcome.rewards
-        return Lookup(np.zeros(1)) if rewards is None else self._reader.amounts(rewards)
+        return Lookup(np.zeros(1)) if rewards is None else Lookup(*self._reader.amounts(rewards))
 
     def _is_at_a_step(self) -> bool:
         return bool(self._messages) and self._messages[0].HasField("rewards")

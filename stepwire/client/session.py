@@ -101,7 +101,7 @@ class Session(AbstractContextManager["Session"]):
         rewards = self.get().rewards
         if rewards is None:
             raise NotReadyError("there are no rewards before a step")
-        return self._reader.amounts(rewards)
+        return Lookup(*self._reader.amounts(rewards))
 
     def render(self, *, final: bool = False) -> Array | str:
         """The first copy as pixels or as text, by the mode that the session was opened with."""

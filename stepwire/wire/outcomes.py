@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stepwire.core.arrays import Array, Batch, Integers, highest, lowest
+from stepwire.core.arrays import Array, Batch, Floats, Integers, highest, lowest
 from stepwire.core.description import Description
 from stepwire.core.outcome import (
     INTERRUPTED,
@@ -17,7 +17,6 @@ from stepwire.core.outcome import (
 )
 from stepwire.core.resets import VERBATIM
 from stepwire.errors import InvalidInputError
-from stepwire.numerics.lookup import Lookup
 from stepwire.v1 import environment_pb2 as pb
 from stepwire.wire.arrays import CODES, from_bytes, read_batch, to_bytes, type_name, write_batch
 from stepwire.wire.values import decode_map, decode_value, encode_value, write_map
@@ -69,9 +68,9 @@ class OutcomeReader:
         self._verbatim, it = VERBATIM in options, self._description
         self._layout = it.verbatim_observations if self._verbatim else it.observations
 
-    def amounts(self, rewards: Array) -> Lookup:
-        """An outcome's rewards as numbers, whether or not they travelled as levels."""
-        return Lookup(self._levels, rewards) if len(self._levels) else Lookup(rewards.astype(float))
+    def amounts(self, rewards: Array) -> tuple[Floats, Integers | None]:
+        """The rewards as a `Lookup`'s table and rows. Making one here would import Numba."""
+        return (self._levels, rewards) if len(self._levels) else (rewards.astype(float), None)
 
     def read(self, message: pb.Outcome, *, stepped: bool) -> Outcome:
         outcome = Outcome(self._observations(message.observations, self._copies))

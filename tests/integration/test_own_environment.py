@@ -191,7 +191,7 @@ def test_a_sweep_varies_its_arguments():
     assert [stepwire_json("evaluate", run)["mean_return"] for run in runs] == [-5, -10]
 
 
-@slow
+@soak
 def test_one_that_can_exist_once_on_the_machine_is_trained_and_scored_as_one_copy():
     run = train(ordinary.OnePerMachine, {"port": int(free_address().split(":")[1])})
     assert (run.settings.copies, run.score["mean_return"]) == (1, -5)
