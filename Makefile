@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 READY := .venv/ready
 QUICK := not slow and not docker and not soak
 
-.PHONY: run test test-slow test-docker test-faults soak bench lint stubs reference
+.PHONY: run test test-slow test-docker test-faults test-outside soak bench lint stubs reference
 
 run: $(INSTALLED)  ## Train on the gridworld over gRPC and show the result
 	@$(BIN)/stepwire train gridworld
@@ -22,7 +22,10 @@ test-docker: $(READY)  ## Run the container tests alone; fails where there is no
 test-faults: $(READY)  ## Strike each container with each kind of fault, once
 	$(BIN)/pytest -m soak tests/integration/test_faults.py -k 8
 
-soak: $(READY)  ## Run the long checks, then the quick tests with bounds checks in every kernel
+test-outside: .peers/outside/ready  ## Train on other people's packages, and let Stable-Baselines3 use ours
+	.peers/outside/bin/pytest tests/outside
+
+soak: $(READY) test-outside  ## Run the long checks, then the quick tests with bounds checks in every kernel
 	$(BIN)/pytest -n 3 --dist worksteal -m soak --timeout 3600
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n 2 --dist loadfile -m '$(QUICK)'
 
@@ -51,7 +54,8 @@ $(INSTALLED) $(READY): pyproject.toml
 	$(BIN)/pip install --quiet --editable '.$(EXTRAS)'
 	@touch $@ $(INSTALLED)
 
-.peers/%/ready: benchmarks/peers/%.txt
+vpath %.txt benchmarks/peers tests/outside
+.peers/%/ready: %.txt
 	$(PYTHON) -m venv .peers/$*
 	.peers/$*/bin/pip install --quiet --requirement $<
 	@touch $@
