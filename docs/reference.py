@@ -6,8 +6,11 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from textwrap import dedent
 
+from agent_service.algorithms.dqn import DQN
+from agent_service.algorithms.sac import SAC
 from agent_service.cli.flags import Where
 from agent_service.config.settings import Settings
+from agent_service.neural.learner import NeuralLearner
 from agent_service.sources.registry import LOCAL, options_module
 from env_service.adapters.gymnasium.metadata import EnvMetadata
 from env_service.adapters.open_spiel.games import GameOptions
@@ -24,14 +27,15 @@ def table(title: str, header: list[str], rows: Iterable[Iterable[object]]) -> st
     return f"{title}\n\n" + "".join(f"| {line} |\n" for line in cells)
 
 
-def fields(title: str, model: type[Fields], prefix: str = "") -> str:
+def fields(title: str, model: type[Fields], prefix: str = "", base: type[Fields] = Fields) -> str:
     def row(name: str) -> list[object]:
         field = model.model_fields[name]
         default = "" if field.default in (None, ()) else field.default
         name = prefix + name.strip("_").replace("_", "-") if prefix else name
         return [f"`{name}`", "required" if field.is_required() else default, field.description]
 
-    return table(title, ["Name", "Default", "Meaning"], map(row, model.model_fields))
+    own = (name for name in model.model_fields if name not in base.model_fields)
+    return table(title, ["Name", "Default", "Meaning"], map(row, own))
 
 
 def variables() -> Iterator[list[str]]:
@@ -50,6 +54,10 @@ def sections() -> Iterator[str]:
         Settings,
         "--",
     )
+    shared = NeuralLearner.Hyperparameters
+    yield fields("## Hyperparameters\n\nThose of both networks.", shared, "--hyper.")
+    for name, learner in ("dqn", DQN), ("sac", SAC):
+        yield fields(f"### {name}", learner.Hyperparameters, "--hyper.", shared)
     yield fields("## Where the environment is", Where, "--")
     yield "## Options\n"
     for name in BUILT_IN:

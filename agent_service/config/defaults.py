@@ -25,7 +25,7 @@ _CHEAP_SECONDS = 1e-6  # a step this quick is compiled, and steps are plentiful
 _LARGEST_TABLE = 1 << 24  # weights
 _WIDEST_TILED = 256  # numbers in an observation; beyond this, tilings would miss most of them
 _NARROW = 4  # numbers in an observation; every tiling then covers them all
-_NETWORK_STEPS, _NETWORK_SECONDS, _NETWORK_COPIES = 100_000, 120, 8
+_NETWORK_STEPS, _NETWORK_SECONDS, _NETWORK_COPIES = 100_000, 120, 16
 _LONGEST_SECONDS = 300
 _FEW_STEPS = 4_000_000
 _MOST_REPLAYED = 32_000_000  # updates; a longer run replays each step less often
@@ -204,12 +204,12 @@ class _Defaults:
         elif self.efficient and not rows:
             updates = 25_000  # a policy should change often while few steps come in
         wanted = self.steps / updates
-        if self.is_network:  # each copy should still see an episode through
-            wanted = max(wanted, min(_NETWORK_COPIES, self.steps / (1.5 * (limit or 1000))))
         if self.given.random_starts and rows and not self.efficient:  # they seldom repeat work
             wanted = max(wanted, min(rows * self.problem.action_grid.count, self.steps / _UPDATES))
         worthwhile = 10 * ROUND_TRIP_SECONDS / step_seconds(self.env) * services
-        return _one_digit(max(1, min(worthwhile, wanted)))
+        # A network gains from varied starts, so long as each copy still sees an episode through.
+        varied = min(_NETWORK_COPIES, self.steps // (limit or 1000)) if self.is_network else 0
+        return max(_one_digit(max(1, min(worthwhile, wanted))), varied)
 
     def planning(self) -> int:
         if "planning" in self.given.model_fields_set or not self.learner.replays:
