@@ -63,7 +63,7 @@ class DQN(NeuralLearner):
         ratio = min(max((12_500 / steps) ** 0.5, 1 / 16), 2)
         usual = {"n_step": 5, "replay_ratio": round(ratio, 3)}
         if problem.has_images:
-            usual |= {"batch_size": 32, "learning_rate": 1e-3, "n_step": 3}
+            usual |= {"batch_size": 64, "replay_ratio": round(ratio / 3, 3), "n_step": 3}
         return usual | super().usual_hyperparameters(problem, steps)
 
     def __post_init__(self) -> None:

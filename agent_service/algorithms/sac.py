@@ -80,7 +80,7 @@ class SAC(NeuralLearner):
     class Hyperparameters(NeuralLearner.Hyperparameters):
         caution: Annotated[float, Field(ge=0, le=1)] | None = None
         """How far a value goes from the mean of the two critics towards the lower. Default: 0, and
-        1 once an episode has terminated, since overrating an action can then end one."""
+        0.5 once an episode has terminated, since overrating an action can then end one."""
         entropy: float = 0.0
         """The entropy that the actor is held to at first, for each element of an action."""
         final_entropy: float = -1.5
@@ -94,7 +94,7 @@ class SAC(NeuralLearner):
     def usual_hyperparameters(cls, problem: Problem, steps: int) -> dict[str, Any]:
         usual = {
             "replay_ratio": round(min(max((12_000 / steps) ** 0.25, 1 / 8), 1.5), 3),
-            "target_rate": round(min(max(500 / steps, 0.01), 0.1), 3),
+            "target_rate": round(min(max(500 / steps, 0.02), 0.1), 3),
             "learning_starts": min(max(steps // 10, min(steps // 3, 1000), 1), 10_000),
         }
         if problem.has_images:
@@ -115,6 +115,6 @@ class SAC(NeuralLearner):
     def loss_arguments(self, sample: Sample) -> tuple[Any, ...]:
         rows, hyper = len(sample.returns), self.hyper
         noise = self.random.standard_normal((rows, 2, self.model.actions.size), np.float32)
-        caution = self.has_terminated if hyper.caution is None else hyper.caution
+        caution = 0.5 * self.has_terminated if hyper.caution is None else hyper.caution
         entropy = hyper.entropy + (hyper.final_entropy - hyper.entropy) * self.clock.progress
         return noise, *(np.full(rows, each, np.float32) for each in (caution, entropy))

@@ -17,7 +17,7 @@ from agent_service.core.ring import Ring
 from agent_service.core.step import RECORDED, Step
 from agent_service.neural.hindsight import Hindsight
 from agent_service.neural.networks import Inputs, Parameters, Tensor
-from agent_service.neural.optimiser import Loss, Optimiser, TrainState
+from agent_service.neural.optimiser import Loss, Optimiser, Rates, TrainState
 from agent_service.neural.policy import Model, NetworkPolicy
 from agent_service.neural.replay_buffer import ReplayBuffer, Sample
 from stepwire.core.arrays import Array, Batch
@@ -49,6 +49,8 @@ class NeuralLearner(Learner):
         """Units in each hidden layer."""
         learning_rate: Positive = 2e-3
         """Adam's first step size. It falls to a tenth over the run."""
+        weight_decay: Annotated[float, Field(ge=0, le=10)] = 0.1
+        """How fast weights shrink, as a multiple of the step size."""
         batch_size: Annotated[int, Field(ge=2, le=8192)] = 128
         """Transitions in each update."""
         replay_ratio: Annotated[float, Field(gt=0, le=100)] = 1.0
@@ -121,6 +123,7 @@ class NeuralLearner(Learner):
 
     def update(self) -> None:
         """A device is never kept waiting: it forgoes the updates that there is no time for."""
+        hyper = self.hyper
         while self._updates_due >= self._round_size:
             if self._is_real_time and self._optimiser.is_busy():
                 self._updates_due = self._round_size
@@ -128,8 +131,8 @@ class NeuralLearner(Learner):
             self._updates_due -= self._round_size
             self._update_statistics()
             falling = 1 - (1 - _FINAL_LEARNING_RATE) * self.clock.progress
-            rates = falling * self.hyper.learning_rate, self.hyper.target_rate
-            self._optimiser.start(self._minibatches(), *rates)
+            rates = Rates(falling * hyper.learning_rate, hyper.weight_decay, hyper.target_rate)
+            self._optimiser.start(self._minibatches(), rates)
             self._check()
 
     def metrics(self) -> dict[str, float]:

@@ -26,6 +26,12 @@ Loss = Callable[..., tuple[Tensor, Metrics]]
 _ADAM = optax.scale_by_adam(b2=0.99)
 
 
+class Rates(NamedTuple):
+    learning: Tensor
+    weight_decay: Tensor
+    target: Tensor
+
+
 class TrainState(NamedTuple):
     parameters: Parameters
     target: Parameters
@@ -55,10 +61,10 @@ class Optimiser:
     def is_busy(self) -> bool:
         return bool(self._running and not self._running.done())
 
-    def start(self, minibatches: Any, learning_rate: float, target_rate: float) -> None:
+    def start(self, minibatches: Any, rates: Rates) -> None:
         """Queue an update for each minibatch, and then wait for the round before."""
-        rates = np.float32(learning_rate), np.float32(target_rate)
-        queued = self._thread.submit(self._round, self._running, self.state, minibatches, *rates)
+        rates = Rates(*map(np.float32, rates))
+        queued = self._thread.submit(self._round, self._running, self.state, minibatches, rates)
         self.wait()
         self._running = queued
 
@@ -74,15 +80,21 @@ class Optimiser:
 
 @partial(jax.jit, static_argnums=0)
 def _descend(
-    loss: Loss, state: TrainState, minibatches: Any, learning_rate: Tensor, target_rate: Tensor
+    loss: Loss, state: TrainState, minibatches: Any, rates: Rates
 ) -> tuple[TrainState, Metrics]:
+    """AdamW (Loshchilov and Hutter, 2019). Before a normalisation, weights that grow unchecked
+    make every later step count for less, so they decay.
+    """
+
     def update(state: TrainState, minibatch: Any) -> tuple[TrainState, Metrics]:
         gradients, metrics = jax.grad(loss, has_aux=True)(
             state.parameters, state.target, *minibatch
         )
         directions, adam = _ADAM.update(gradients, state.adam)
-        parameters = optax.tree.add_scale(state.parameters, -learning_rate, directions)
-        target = optax.incremental_update(parameters, state.target, target_rate)
+        decaying = {name: x * (x.ndim > 1) for name, x in state.parameters.items()}
+        directions = optax.tree.add_scale(directions, rates.weight_decay, decaying)
+        parameters = optax.tree.add_scale(state.parameters, -rates.learning, directions)
+        target = optax.incremental_update(parameters, state.target, rates.target)
         return TrainState(parameters, target, adam), metrics
 
     return jax.lax.scan(update, state, minibatches)
