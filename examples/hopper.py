@@ -1,13 +1,13 @@
 """Legged walking, with no code of its own: pip install 'stepwire[mujoco]', then run this.
 
-It is the same as `stepwire train gym:Hopper-v5 --steps 700000`. Standing still scores 143.
+It is the same as `stepwire train gym:Hopper-v5 --steps 300000`. Standing still scores 143.
 """
 
 import gymnasium
 
 import agent_service
 
-run = agent_service.train("gym:Hopper-v5", steps=700_000, episodes=50)
+run = agent_service.train("gym:Hopper-v5", steps=300_000, episodes=50)
 print(f"mean return {run.score['mean_return']:.0f}, saved in {run.path}")
 
 # The policy needs no service: it takes and gives Gymnasium's own values.

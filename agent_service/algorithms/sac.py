@@ -92,13 +92,17 @@ class SAC(NeuralLearner):
 
     @classmethod
     def usual_hyperparameters(cls, problem: Problem, steps: int) -> dict[str, Any]:
+        """With few steps, it learns faster from each, and more of them are random."""
+        scarcity = 12_000 / steps
+        haste = min(max(scarcity**0.5, 1), 2)
         usual = {
-            "replay_ratio": round(min(max((12_000 / steps) ** 0.25, 1 / 8), 1.5), 3),
+            "replay_ratio": round(haste * min(max(scarcity**0.25, 1 / 8), 1), 3),
+            "learning_rate": round(haste * 2e-3, 5),
             "target_rate": round(min(max(500 / steps, 0.02), 0.1), 3),
-            "learning_starts": min(max(steps // 10, min(steps // 3, 1000), 1), 10_000),
+            "learning_starts": min(max(steps // 10, min(steps // 2, 1500), 1), 10_000),
         }
         if problem.has_images:
-            usual |= {"batch_size": 32, "learning_rate": 1e-3}
+            usual |= {"batch_size": 64, "replay_ratio": round(usual["replay_ratio"] / 4, 3)}
         return super().usual_hyperparameters(problem, steps) | usual
 
     def __post_init__(self) -> None:

@@ -167,7 +167,8 @@ class _Defaults:
             return 100
         each, copies = step_seconds(self.env), self.given.copies or self.env.widest_batch
         if self.is_network and not self.env.device:
-            return _one_digit(min(max(_NETWORK_SECONDS / each, 5000), _NETWORK_STEPS))
+            most = _NETWORK_STEPS * (2 if self.env.mask_width else 1)  # choices are learned quicker
+            return _one_digit(min(max(_NETWORK_SECONDS / each, 5000), most))
         if each > _CHEAP_SECONDS or self.efficient:
             affordable = 20 / (each + ROUND_TRIP_SECONDS / min(copies, 64))
             fewest = min(5000, 600 / each) if self.env.device else 5000

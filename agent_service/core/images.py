@@ -10,7 +10,7 @@ from stepwire.core.spaces import Layout, Leaf
 from stepwire.numerics.compiled import kernel
 
 _LONGEST_SIDE = 84  # pixels; a larger image is scaled down by a whole factor
-_SCREEN_SIDE = 32  # from here up, an array can only be a picture
+SCREEN_SIDE = 32  # from here up, an array can only be a picture
 _GRID_SIDE = 5
 
 
@@ -22,7 +22,7 @@ def is_image(leaf: Leaf) -> bool:
     if not 0 <= low < high <= 255:
         return False
     is_grid = len(leaf.shape) > 2 and leaf.dtype.kind != "f" and side >= _GRID_SIDE
-    return is_grid or side >= _SCREEN_SIDE
+    return is_grid or side >= SCREEN_SIDE
 
 
 def is_single_frame(leaf: Leaf) -> bool:
@@ -30,7 +30,7 @@ def is_single_frame(leaf: Leaf) -> bool:
     if not is_image(leaf):
         return False
     planes, *sides = _planes_shape(leaf)
-    return planes in (1, 3) and len(leaf.shape) < 4 and min(sides) >= _SCREEN_SIDE
+    return planes in (1, 3) and len(leaf.shape) < 4 and min(sides) >= SCREEN_SIDE
 
 
 def stacked_space(leaf: Leaf, frames: int) -> spaces.Box:

@@ -48,20 +48,22 @@ class NeuralLearner(Learner):
         width: Annotated[int, Field(ge=4, le=4096)] = 128
         """Units in each hidden layer."""
         learning_rate: Positive = 2e-3
-        """Adam's first step size. It falls to a tenth over the run."""
+        """Adam's first step size. It falls to a tenth over the run. Default: under sac, up to twice
+        this where steps are few."""
         weight_decay: Annotated[float, Field(ge=0, le=10)] = 0.1
         """How fast weights shrink, as a multiple of the step size."""
         batch_size: Annotated[int, Field(ge=2, le=8192)] = 128
-        """Transitions in each update."""
+        """Transitions in each update. Default: 64 on images."""
         replay_ratio: Annotated[float, Field(gt=0, le=100)] = 1.0
         """Updates for each step. Default: more where steps are fewer."""
         learning_starts: Count = 1000
-        """Steps before the first update. Default: a twentieth of the budget, up to 5,000."""
+        """Steps before the first update. Default: a share of the budget, up to 10,000."""
         n_step: Annotated[int, Field(ge=1, le=100)] | None = None
         """The most rewards that a target sums before it bootstraps. Default: 5 for dqn, and 3 on
         images. For sac, 1, and 3 once an episode has terminated."""
         target_rate: Share = 0.03
-        """How far the target network moves towards the learned one at each update."""
+        """How far the target network moves towards the learned one at each update. Default: under
+        sac, from 0.02 to 0.1, and more where steps are fewer."""
         buffer_size: Annotated[int, Field(ge=1000)] = 1_000_000
         """The most steps that the replay buffer keeps."""
         buffer_megabytes: Positive = 2000

@@ -33,11 +33,15 @@ class Inputs(NamedTuple):
 
 
 def init_mlp(name: str, sizes: Sequence[int], random: np.random.Generator) -> Parameters:
-    """The last layer starts small, so that the first outputs are all near 0."""
-    parameters: Parameters = {}
-    for layer, (inputs, outputs) in enumerate(pairwise(sizes)):
-        gain = 0.1 if layer == len(sizes) - 2 else 1.0
-        parameters |= _init_layer(f"{name}.{layer}", inputs, outputs, gain, random)
+    """The last layer starts small, so that the first outputs are all near 0. The others' biases
+    are random, or normalising would hide the size of the inputs.
+    """
+    *hidden, last = pairwise(sizes)
+    parameters = _init_layer(f"{name}.{len(hidden)}", last, 0.1, 0, random)
+    for layer, shape in enumerate(hidden):
+        parameters |= _init_layer(
+            f"{name}.{layer}", shape, 1, min(2 / shape[0] ** 0.5, 0.5), random
+        )
     return parameters
 
 
@@ -62,8 +66,8 @@ def init_convolutions(
     size = 0
     for image, (planes, height, width) in enumerate(shapes):
         for layer, (side, stride, channels) in enumerate(_convolutions(height, width)):
-            name = f"image{image}.{layer}"
-            parameters |= _init_layer(name, side * side * planes, channels, 1.0, random)
+            shape = side * side * planes, channels
+            parameters |= _init_layer(f"image{image}.{layer}", shape, 1, 0, random)
             planes, height, width = channels, *(_fits(n, side, stride) for n in (height, width))
         size += planes * height * width
     return parameters, size
@@ -118,9 +122,9 @@ def _dense(parameters: Parameters, layer: str, x: Tensor) -> Tensor:
 
 
 def _init_layer(
-    layer: str, inputs: int, outputs: int, gain: float, random: np.random.Generator
+    layer: str, shape: tuple[int, int], gain: float, bias: float, random: np.random.Generator
 ) -> dict[str, Array]:
-    """Biases are random too, or normalising would hide the size of the inputs."""
-    weights = random.normal(0, gain / np.sqrt(inputs), (inputs, outputs))
-    biases = random.normal(0, gain / 2, outputs) * (gain == 1) / np.sqrt(max(inputs / 16, 1))
+    """`gain` and `bias` are the deviations that its weights and its biases give an output."""
+    weights = random.normal(0, gain / np.sqrt(shape[0]), shape)
+    biases = random.normal(0, bias, shape[1])
     return {f"{layer}.weights": weights.astype("f4"), f"{layer}.biases": biases.astype("f4")}

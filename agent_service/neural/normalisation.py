@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from agent_service.core import inputs
-from agent_service.core.images import is_image
+from agent_service.core.images import SCREEN_SIDE, is_image
 from agent_service.core.outliers import Fences
 from agent_service.core.problem import Problem
 from agent_service.neural.networks import Image, Inputs
@@ -112,13 +112,7 @@ class Encoder:
         amounts, *images = self._moments
         self._mean = amounts.mean.astype(np.float32)
         self._scale = _inverse_deviation(amounts.variance, 1e-4 * np.abs(amounts.mean))
-        self._pixels = [
-            (
-                it.mean.astype(np.float32),
-                _inverse_deviation(it.variance.mean((1, 2), keepdims=True), 0.2),
-            )
-            for it in images
-        ]
+        self._pixels = [*map(_pixel_scales, images)]
 
 
 class RewardScale:
@@ -131,6 +125,15 @@ class RewardScale:
     def unit(self) -> float:
         mean_square = float(self.moments.variance[0] + self.moments.mean[0] ** 2)
         return math.sqrt(mean_square * self._horizon) or 1.0
+
+
+def _pixel_scales(moments: Moments) -> tuple[Array, Array]:
+    """What to subtract from each pixel, and each plane's factor. Either way most inputs are 0: a
+    screen loses its background, and a grid keeps its empty cells.
+    """
+    mean = moments.mean * (min(moments.mean.shape[1:]) >= SCREEN_SIDE)
+    squares = (moments.variance + (moments.mean - mean) ** 2).mean((1, 2), keepdims=True)
+    return mean.astype(np.float32), _inverse_deviation(squares, 0.5)
 
 
 def _inverse_deviation(variance: Floats, least: Floats | float) -> Array:
