@@ -6,10 +6,13 @@ import polars as pl
 
 import agent_service
 import stepwire
+from agent_service.config.registry import ALGORITHMS
 from env_service.registry import Registry
 from stepwire.client.service import Service
 from stepwire.core.files import File
 from tests import reference
+
+LINEAR = [name for name in ALGORITHMS if name not in ("dqn", "sac")]
 
 
 def world(name, /, **options):

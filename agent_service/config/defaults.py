@@ -26,6 +26,7 @@ _LARGEST_TABLE = 1 << 24  # weights
 _WIDEST_TILED = 256  # numbers in an observation; beyond this, tilings would miss most of them
 _NARROW = 4  # numbers in an observation; every tiling then covers them all
 _NETWORK_STEPS, _NETWORK_SECONDS, _NETWORK_COPIES = 100_000, 120, 16
+_NETWORK_BYTES = 3 * 10**9  # of observations, in a run
 _LONGEST_SECONDS = 300
 _FEW_STEPS = 4_000_000
 _MOST_REPLAYED = 32_000_000  # updates; a longer run replays each step less often
@@ -167,8 +168,9 @@ class _Defaults:
             return 100
         each, copies = step_seconds(self.env), self.given.copies or self.env.widest_batch
         if self.is_network and not self.env.device:
-            most = _NETWORK_STEPS * (2 if self.env.mask_width else 1)  # choices are learned quicker
-            return _one_digit(min(max(_NETWORK_SECONDS / each, 5000), most))
+            usual = _NETWORK_STEPS * (2 if self.env.mask_width else 1)  # dqn's steps cost less
+            usual = min(usual, _NETWORK_BYTES // self.problem.observations.row_bytes)
+            return _one_digit(max(min(_NETWORK_SECONDS / each, usual), 5000))
         if each > _CHEAP_SECONDS or self.efficient:
             affordable = 20 / (each + ROUND_TRIP_SECONDS / min(copies, 64))
             fewest = min(5000, 600 / each) if self.env.device else 5000

@@ -35,8 +35,7 @@ class Goal(Fields):
     objective: Objective | None = None
     """Default: discounted, or total where the discount is 1."""
     gamma: Annotated[Share | None, _FIRST] = None
-    """The discount. Default: what the environment declares, or 0.99; for a network, one that
-    suits the time limit."""
+    """The discount. Default: the environment's, or else 0.99; a network's follows the time limit."""
     horizon: Count | None = None
     """Steps in a finite-horizon episode. Default: the environment's time limit."""
 
@@ -70,7 +69,7 @@ class Settings(Goal):
     algorithm: Annotated[str | None, _FIRST] = None
     """q-learning, sarsa, expected-sarsa, double-q, q-lambda, sarsa-lambda, dyna-q, \
 prioritized-sweeping, replay, dqn, sac, td, ucb, thompson, or your own as module:name. \
-Default: Q-learning, with planning, replay or a network as the problem needs."""
+Default: by the problem."""
     steps: Annotated[Count | None, _FIRST] = None
     """Steps to learn from, over all copies."""
     copies: Count | None = None

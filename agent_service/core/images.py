@@ -95,19 +95,25 @@ def _as_planes(leaf: Leaf, images: Array) -> Array:
         images = images.clip(0, 255)
     if _has_channels_last(leaf.shape):
         images = np.moveaxis(images, -1, -3)
-    planes = images.astype(np.uint8, order="C").reshape(len(images), *_planes_shape(leaf))
+    planes = images.astype(np.uint8, copy=False).reshape(len(images), *_planes_shape(leaf))
     down, across = (math.ceil(side / _LONGEST_SIDE) for side in planes.shape[2:])
-    return planes if down == across == 1 else _block_means(planes, down, across)
+    return planes.copy() if down == across == 1 else _block_means(planes, down, across)
 
 
 @kernel
 def _block_means(planes: Array, down: int, across: int) -> Array:
     rows, channels, height, width = planes.shape
     means = np.empty((rows, channels, height // down, width // across), np.uint8)
-    for row, channel, y, x in np.ndindex(means.shape):
-        total = 0
+    columns, share = np.empty(width, np.int32), 1 / (down * across)
+    for row, channel, y in np.ndindex(means.shape[:3]):
+        columns[:] = 0
         for dy in range(down):
+            line = planes[row, channel, y * down + dy]
+            for x in range(width):
+                columns[x] += line[x]
+        for x in range(means.shape[3]):
+            total = 0.5  # so that rounding cannot take a whole mean down
             for dx in range(across):
-                total += planes[row, channel, y * down + dy, x * across + dx]
-        means[row, channel, y, x] = total // (down * across)
+                total += columns[x * across + dx]
+            means[row, channel, y, x] = int(total * share)
     return means

@@ -27,6 +27,7 @@ _FINAL_LEARNING_RATE = 0.1  # as a share of the first
 _DIVERGED = 100  # times the most that any policy could earn
 _ROUND_BYTES = 1 << 23  # of observations
 _LONGEST_ROUND = 32  # updates
+_IMAGE_STRIDE = 64  # images are large and much alike, so the statistics take only some
 
 
 class Minibatch(NamedTuple):
@@ -189,11 +190,11 @@ class NeuralLearner(Learner):
     def _update_statistics(self) -> None:
         ring = self.buffer.transitions
         new = ring[np.arange(max(self._counted, ring.oldest), ring.written)]
+        stride = _IMAGE_STRIDE if self._counted else len(new) // _IMAGE_STRIDE + 1
         self._counted = ring.written
         if len(new):
-            self.model.encoder.observe(
-                *self.buffer.contents(self.buffer.observations[new["after"]])
-            )
+            seen = self.buffer.observations[new["after"]]
+            self.model.encoder.observe(seen["numbers"], self.buffer.contents(seen[::stride])[1])
             self.model.rewards.moments.add(new["reward"][:, None].astype(float))
             self.has_terminated |= bool(new["terminated"].any())
             self._largest_reward = max(self._largest_reward, float(np.abs(new["reward"]).max()))

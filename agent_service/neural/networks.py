@@ -4,7 +4,8 @@ Each is written once for NumPy and for JAX. A policy acts in NumPy, which has no
 little cost a call, and a loss runs the same code under JAX.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from itertools import count, pairwise, takewhile
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from stepwire.core.arrays import Array
 Tensor = Any
 """An array of NumPy's or of JAX's."""
 Parameters = dict[str, Tensor]
+
+_CHANNELS = 16
 
 
 class Image(NamedTuple):
@@ -64,12 +67,14 @@ def init_convolutions(
     """For images of these shapes. Also gives the number of features that they make."""
     parameters: Parameters = {}
     size = 0
-    for image, (planes, height, width) in enumerate(shapes):
-        for layer, (side, stride, channels) in enumerate(_convolutions(height, width)):
-            shape = side * side * planes, channels
+    for image, (planes, *sides) in enumerate(shapes):
+        block, layers = _convolutions(min(sides))
+        channels, sides = planes * block**2, [n // block for n in sides]
+        for layer, (side, stride) in enumerate(layers):
+            shape = side * side * channels, _CHANNELS
             parameters |= _init_layer(f"image{image}.{layer}", shape, 1, 0, random)
-            planes, height, width = channels, *(_fits(n, side, stride) for n in (height, width))
-        size += planes * height * width
+            channels, sides = _CHANNELS, [_fits(n, side, stride) for n in sides]
+        size += channels * math.prod(sides)
     return parameters, size
 
 
@@ -79,37 +84,38 @@ def features(parameters: Parameters, inputs: Inputs) -> Tensor:
         return inputs.numbers
     xp, parts = inputs.numbers.__array_namespace__(), [inputs.numbers]
     for image, (pixels, mean, scale) in enumerate(inputs.images):
-        x = xp.moveaxis((pixels - mean) * scale, 1, -1)
-        for layer, (side, stride, _) in enumerate(_convolutions(*x.shape[1:3])):
-            x = xp.maximum(
-                _dense(parameters, f"image{image}.{layer}", _patches(x, side, stride)), 0
-            )
+        block, layers = _convolutions(min(pixels.shape[2:]))
+        x = _space_to_depth((pixels - mean) * scale, block)
+        for layer, (side, stride) in enumerate(layers):
+            x = _dense(parameters, f"image{image}.{layer}", _patches(x, side, stride))
+            x = xp.maximum(x, 0)
         parts.append(x.reshape(len(x), -1))
     return xp.concat(parts, axis=1)
 
 
-def _convolutions(height: int, width: int) -> Iterator[tuple[int, int, int]]:
-    """Each layer's kernel side, stride and channels. Together they leave about 10 x 10 places."""
-    side = min(height, width)
-    if side <= 16:
-        yield 3, 1, 16
-        return
-    stride = 4 if side >= 64 else 2
-    yield stride, stride, 16
-    yield 3, 2, 16
+def _convolutions(shorter_side: int) -> tuple[int, list[tuple[int, int]]]:
+    """The side of a block of pixels, and each layer's kernel side and stride, in blocks. They leave
+    about 10 x 10 places.
+    """
+    if shorter_side <= 16:
+        return 1, [(3, 1)]
+    return 4 if shorter_side >= 64 else 2, [(1, 1), (3, 2)]
+
+
+def _space_to_depth(x: Tensor, block: int) -> Tensor:
+    """[row, plane, height, width] as [row, y, x, channel], where each block of pixels is a place."""
+    rows, planes, height, width = *x.shape[:2], *(n // block for n in x.shape[2:])
+    x = x[..., : height * block, : width * block].reshape(rows, planes, height, block, width, block)
+    return x.transpose(0, 2, 4, 1, 3, 5).reshape(rows, height, width, -1)
 
 
 def _patches(x: Tensor, side: int, stride: int) -> Tensor:
     """[row, y, x, channel] as [row, y, x, patch]. A product with these is a convolution, and on a
     CPU, inside a scan, is five times as quick as XLA's own.
     """
-    xp, (rows, *sides, channels) = x.__array_namespace__(), x.shape
-    height, width = (_fits(n, side, stride) for n in sides)
-    if side == stride:
-        x = x[:, : height * side, : width * side].reshape(rows, height, side, width, side, channels)
-        return x.swapaxes(2, 3).reshape(rows, height, width, -1)
+    height, width = (_fits(n, side, stride) for n in x.shape[1:3])
     shifted = (x[:, dy::stride, dx::stride] for dy, dx in np.ndindex(side, side))
-    return xp.concat([each[:, :height, :width] for each in shifted], axis=-1)
+    return x.__array_namespace__().concat([each[:, :height, :width] for each in shifted], axis=-1)
 
 
 def _fits(length: int, side: int, stride: int) -> int:

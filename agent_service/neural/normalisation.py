@@ -15,7 +15,6 @@ from stepwire.errors import LimitError
 
 MAX_FEATURES = 1 << 17
 _WIDEST = 10.0  # standard deviations; an infinite reading is put this far out
-_IMAGES_COUNTED = 8  # of each batch, since they are large and much alike
 
 
 class Moments:
@@ -101,7 +100,7 @@ class Encoder:
             np.where(np.isinf(amounts), amounts, amounts.clip(*self._fences.limits))
         )
         for moments, image in zip(self._moments[1:], images, strict=True):
-            moments.add(image[:: math.ceil(len(image) / _IMAGES_COUNTED)])
+            moments.add(image)
         self.refresh()
 
     def arrays(self) -> dict[str, Array]:

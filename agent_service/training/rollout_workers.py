@@ -47,7 +47,12 @@ class RolloutWorkers:
     def run(self, tick: Callable[[], None]) -> str:
         """Learn until done, and name a replica that was there at the end."""
         trainer, poll_at = self._trainer, 0.0
-        self._done = (lambda: tick() or trainer.done()) if self._inline else trainer.done
+
+        def tick_and_see() -> bool:
+            tick()
+            return trainer.done()
+
+        self._done = tick_and_see if self._inline else trainer.done
         try:
             while True:
                 if time.monotonic() >= poll_at and not trainer.done():

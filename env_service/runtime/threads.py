@@ -49,7 +49,8 @@ class EnvThread:
         _result_of(outcomes.get())
 
     def call(self, work: Callable[[], Result]) -> Result:
-        self._calls.put((work, reply := SimpleQueue()))
+        reply = SimpleQueue[Any]()
+        self._calls.put((work, reply))
         return _result_of(reply.get())
 
     def close(self) -> None:

@@ -9,17 +9,16 @@ import pytest
 
 import agent_service
 from agent_service.config import defaults
-from agent_service.config.registry import ALGORITHMS
 from agent_service.config.settings import Settings
 from agent_service.core.learner import DivergedError
 from stepwire.errors import InvalidInputError
 from tests import reference
 from tests.conftest import ROOT
-from tests.helpers import learned_values, regret, table_of, train, wins_on_the_plane, world
+from tests.helpers import LINEAR, learned_values, regret, table_of, train, wins_on_the_plane, world
 from tests.processes import stepwire, stepwire_json
 from tests.reference import TAXI
 
-CONTROL = [name for name in ALGORITHMS if name not in ("td", "ucb", "thompson")]
+CONTROL = [name for name in LINEAR if name not in ("td", "ucb", "thompson")]
 soak = pytest.mark.soak
 
 

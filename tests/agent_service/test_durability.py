@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import agent_service
-from agent_service.config.registry import ALGORITHMS
 from agent_service.core.step import States, Step
 from agent_service.runs import checkpoints
 from agent_service.runs.learning_curve import POINTS, Curve
@@ -18,7 +17,7 @@ from agent_service.training.trainer import Trainer
 from stepwire.errors import InvalidInputError
 from stepwire.numerics.lookup import Lookup
 from tests import reference
-from tests.helpers import learned_values, train
+from tests.helpers import LINEAR, learned_values, train
 from tests.processes import started, stepwire, stepwire_json, wait_until
 
 LONG = "--in-process", "--steps", 10**12, "--out", "run"
@@ -52,7 +51,7 @@ def test_a_killed_run_opens_and_resumes_with_little_lost(kills):
     assert stepwire_json("resume", "run", "--steps", steps + 10**7)["steps"] >= steps + 10**7
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", LINEAR)
 def test_a_checkpoint_holds_all_that_a_learner_knows(algorithm):
     """A restored learner and the original go on to make the same updates from the same steps."""
     name = {"ucb": "ads", "thompson": "ads", "replay": "plane"}.get(algorithm, "gridworld")

@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from agent_service.config.registry import ALGORITHMS, find_algorithm
-from tests.helpers import map_file, train
+from agent_service.config.registry import find_algorithm
+from tests.helpers import LINEAR, map_file, train
 
 # The first action of each state is its worst. The jump is missing, and so masked, in all but one.
 MASKED = """state,action,next_state,reward,probability
@@ -36,7 +36,7 @@ def cases(problems, every):
     """All of them, of which one in `every` is quick."""
     combinations = [
         (algorithm, features, exploration, problem)
-        for algorithm in ALGORITHMS
+        for algorithm in LINEAR
         for features, exploration, problem in product(
             find_algorithm(algorithm).feature_kinds, EXPLORATIONS, problems
         )

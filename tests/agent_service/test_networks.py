@@ -85,7 +85,7 @@ def test_the_sac_losses_and_whose_parameters_each_moves():
     batch = minibatch([[1], [1]], np.float32([[0.5], [0.5]]), [1, 1], [0.5, 0.5], [[2], [2]])
     log_pi = 2 - 0.5 * math.log(2 * math.pi)
     for caution, bootstrap, q in (1, 8, 1), (0, 10, 2):  # the lesser critic, and their mean
-        arguments = np.zeros((2, 2, 1), np.float32), np.full(2, caution, np.float32)
+        arguments = np.zeros((2, 2, 1), np.float32), np.full(2, caution), np.full(2, -1.0)
         gradient = jax.value_and_grad(sac_loss, has_aux=True)
         (loss, metrics), slopes = gradient(online, frozen, batch, *arguments)
         y = 1 + 0.5 * (bootstrap - 0.1 * log_pi)
@@ -112,6 +112,8 @@ def test_convolutions_agree_with_scipy(side, layers):
     x = np.moveaxis((pixels[0] - 100.0) / 50, 0, -1)
     for at, (kernel, stride) in enumerate(layers):
         filters = parameters[f"image0.{at}.weights"].T.reshape(-1, kernel, kernel, x.shape[2])
+        if kernel == stride:  # a block's pixels are in order of plane
+            filters = np.moveaxis(filters.reshape(-1, x.shape[2], kernel, kernel), 1, -1)
         x = np.dstack([correlate(x, each, "valid")[::stride, ::stride] for each in filters])
         x = np.maximum(x + parameters[f"image0.{at}.biases"], 0)
     found = features(parameters, Inputs(np.empty((1, 0)), [Image(pixels, 100.0, 1 / 50)]))

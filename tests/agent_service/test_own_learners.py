@@ -14,7 +14,7 @@ from agent_service.config.registry import ALGORITHMS
 from agent_service.runs.trust import UntrustedError
 from stepwire.errors import InvalidInputError
 from tests.conftest import ROOT
-from tests.helpers import train, write_log
+from tests.helpers import LINEAR, train, write_log
 from tests.processes import agent_process, stepwire, stepwire_json
 
 CROSS_ENTROPY = "cross_entropy:CrossEntropy"
@@ -119,7 +119,9 @@ def test_a_policy_with_no_values_is_valued_drawn_and_exported():
     assert "values.png" in stepwire("show", "run").stdout
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize(
+    "name", [*LINEAR, *(pytest.param(name, marks=pytest.mark.soak) for name in ("dqn", "sac"))]
+)
 def test_an_empty_subclass_is_the_same_as_its_parent(name):
     module, parent = ALGORITHMS[name].split(":")
     Path("empty.py").write_text(
@@ -129,12 +131,12 @@ def test_an_empty_subclass_is_the_same_as_its_parent(name):
     env, options, settings = "gridworld", {}, {"policy": "policy.csv"} if name == "td" else {}
     if name in ("ucb", "thompson"):
         env, options = "ads-log", {"log": write_log("log.csv", 2000)}
-    env = "plane" if name == "replay" else env
+    env = {"replay": "plane", "sac": "gym:Pendulum-v1"}.get(name, env)
     first, second = (
         train(env, options, algorithm=algorithm, steps=500, episodes=3, **settings)
         for algorithm in (name, "empty:Same")
     )
-    assert np.array_equal(first.policy.weights, second.policy.weights)
+    np.testing.assert_equal(first.policy.arrays, second.policy.arrays)
     assert first.score == second.score
     assert first.settings == second.settings.model_copy(update={"algorithm": name})
 

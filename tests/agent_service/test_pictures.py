@@ -40,8 +40,8 @@ def test_text_frames(address):
     with stepwire.make("gym:FrozenLake-v1", at=address, render_mode="ansi") as env:
         env.reset()
         assert "FHFH" in env.render()
-    with pytest.raises(InvalidInputError, match="unknown render mode 'human'"):
-        stepwire.make("robot", at=address, render_mode="human")
+    with pytest.raises(InvalidInputError, match="unknown render mode 'depth'"):
+        stepwire.make("robot", at=address, render_mode="depth")
 
 
 @pytest.mark.slow

@@ -71,6 +71,6 @@ def test_the_rovers_stop_goes_out_during_a_slow_read(monkeypatch):
 
 
 @soak
-def test_hopper_scores_600():
+def test_hopper_scores_2000():
     output = subprocess.check_output([sys.executable, ROOT / "examples" / "hopper.py"], text=True)
-    assert float(output.split()[2].rstrip(",")) >= 600
+    assert float(output.split()[2].rstrip(",")) >= 2000

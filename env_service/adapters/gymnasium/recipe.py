@@ -106,6 +106,6 @@ class BorrowedEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
         pass
 
 
-class BorrowedVectorEnv(VectorWrapper):  # type: ignore[type-arg]
+class BorrowedVectorEnv(VectorWrapper):
     def close(self, **_: Any) -> None:
         pass

@@ -91,15 +91,15 @@ class MultiprocessBatch(AutoresetBatch):
             theirs = None if seed is None else (seed + shard.first) % 2**64
             shard.reader.expect(share := share_of(options, shard.first, shard.last))
             shard.send(pb.SessionRequest(reset=pb.Reset(seed=theirs, options=encode_map(share))))
-        own = self._local and self._local.reset(seed, share_of(options, 0, self._bounds[1]))
-        return self._join(own, stepped=False)
+        share = share_of(options, 0, self._bounds[1])
+        return self._join(self._local.reset(seed, share) if self._local else None, stepped=False)
 
     def step(self, actions: Batch) -> Outcome:
         for shard in self._shards:
             request = pb.SessionRequest()
             write_batch(request.step.actions, [x[shard.first : shard.last] for x in actions])
             shard.send(request)
-        own = self._local and self._local.step([x[: self._bounds[1]] for x in actions])
+        own = self._local.step([x[: self._bounds[1]] for x in actions]) if self._local else None
         return self._join(own, stepped=True)
 
     def render(self) -> Array | str:
