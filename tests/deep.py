@@ -47,7 +47,7 @@ class Aim(Episodic):
 class AimingDevice(Aim):
     """The same, in real time."""
 
-    metadata = {"control_period": 0.004}  # noqa: RUF012
+    metadata = {"stepwire": {"control_period": 0.004}}  # noqa: RUF012
 
     def stop(self):
         pass

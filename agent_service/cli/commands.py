@@ -50,7 +50,7 @@ def train(
     """Learn a policy, save it as a run, and score it. Ctrl-C saves what has been learned.
 
     Args:
-        out: A new or empty folder for the run. Default: a new one under runs/.
+        out: A new or empty folder. Default: a new one under runs/.
         episodes: Fresh episodes to score the policy on; 0 for none.
         start_from: Start from this run's policy, such as one learned in simulation.
         recorded: First learn from the real steps that this run recorded. Repeatable.

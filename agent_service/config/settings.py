@@ -35,7 +35,7 @@ class Goal(Fields):
     objective: Objective | None = None
     """Default: discounted, or total where the discount is 1."""
     gamma: Annotated[Share | None, _FIRST] = None
-    """The discount. Default: the environment's, or else 0.99; a network's follows the time limit."""
+    """The discount. Default: the environment's, or 0.99; a network's follows the time limit."""
     horizon: Count | None = None
     """Steps in a finite-horizon episode. Default: the environment's time limit."""
 

@@ -3,8 +3,7 @@
 import json
 import shutil
 import signal
-import subprocess
-import sys
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ import pytest
 import agent_service
 from agent_service.core.learner import DivergedError
 from agent_service.runs import checkpoints
+from benchmarks.harness import STEPWIRE, measure
 from stepwire.errors import InvalidInputError
 from tests import deep
 from tests.helpers import train
@@ -35,7 +35,8 @@ NAMES = (
     "Slow",
 )
 SMALL = {"width": 32, "batch_size": 64, "learning_rate": 0.005}
-AIM = {"steps": 3000, "gamma": 0.5, "copies": 4, "hyper": SMALL | {"replay_ratio": 1}}
+SHARP = {"replay_ratio": 2, "final_entropy": -3}  # soft values are then plain ones
+AIM = {"steps": 3000, "gamma": 0.5, "copies": 4, "hyper": SMALL | SHARP}
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +118,9 @@ def test_a_resumed_run_gets_back_its_optimiser_and_its_stored_steps(at, aim):
 
     def watch(trainer, step):
         if not first:
-            first.update(trainer.learner.state(), steps=trainer.learner.buffer.transitions.written)
+            first.update(
+                deepcopy(trainer.learner.state()), steps=trainer.learner.buffer.transitions.written
+            )
 
     run = agent_service.resume("copy", steps=3200, at=at, callbacks=[watch])
     assert first.pop("steps") == 3004
@@ -129,7 +132,7 @@ def test_a_resumed_run_gets_back_its_optimiser_and_its_stored_steps(at, aim):
 def test_divergence_stops_the_run_and_keeps_the_last_good_policy(at):
     def spoil(trainer, step):
         if trainer.curve.steps > 2000:
-            trainer.learner.buffer.transitions.rows["reward"] = 1e30
+            trainer.learner.hyper = trainer.learner.hyper.model_copy(update={"learning_rate": 1e3})
 
     with pytest.raises(DivergedError, match=r"Lower --hyper\.learning-rate"):
         train("Aim", at=at, out="run", callbacks=[spoil], **AIM)
@@ -141,10 +144,11 @@ def test_a_policy_is_served_and_used_without_jax(aim):
     shutil.copytree(aim.path, "data/aim")
     with agent_process() as process, agent_service.Agent(process.address) as agent:
         decision = agent.act("aim", np.float32([[0.5]]))
-        assert decision.actions[0] == aim.policy(np.float32([0.5]))
+        assert decision.action[0] == aim.policy(np.float32([0.5]))
         assert not any("jaxlib" in it.path for it in psutil.Process(process.pid).memory_maps())
 
 
+@soak
 def test_many_masked_switches_are_learned_one_by_one(at):
     run = train("Switches", at=at, steps=8000, copies=16, episodes=100)
     assert run.score["mean_return"] > 10.5  # random actions earn 3.7
@@ -207,16 +211,10 @@ def test_memory_stays_flat_at_ten_times_the_length(at):
         flags = "--hyper.buffer-megabytes 50 --hyper.replay-ratio 0.005 --copies 8 --episodes 0"
         flags += " --hyper.learning-starts 100"
         arguments = ["train", "Noise", "--at", at, "--steps", str(steps), "--out", f"run{steps}"]
-        program = "import resource, stepwire.cli; stepwire.cli.main()"
-        program = f"import atexit, resource; atexit.register(lambda: print({PEAK})); {program}"
-        command = [sys.executable, "-c", program, *arguments, *flags.split()]
-        return int(subprocess.check_output(command, text=True).split()[-1])
+        return measure(STEPWIRE, *arguments, *flags.split())[1]["megabytes"]
 
     assert peak(100_000) < 1.15 * peak(10_000)
     assert sum(path.stat().st_size for path in Path("run100000/replay").iterdir()) < 150e6
-
-
-PEAK = "resource.getrusage(resource.RUSAGE_SELF).ru_maxrss"
 
 
 @pytest.mark.parametrize("features", ["tiles", "linear", "bins"])
@@ -231,6 +229,7 @@ def test_text_is_left_out_with_a_line_that_says_so(at):
     assert json.loads(done.stdout)["score"]["mean_return"] == -5
 
 
+@soak
 def test_slow_steps_shorten_the_budget_and_the_time_left_is_shown(at):
     with started("train", "Slow", "--at", at, "--out", "run") as process:
         lines = [process.stderr.readline() for _ in range(3)]

@@ -87,7 +87,7 @@ def test_the_sac_losses_and_whose_parameters_each_moves():
     for caution, bootstrap, q in (1, 8, 1), (0, 10, 2):  # the lesser critic, and their mean
         arguments = np.zeros((2, 2, 1), np.float32), np.full(2, caution), np.full(2, -1.0)
         gradient = jax.value_and_grad(sac_loss, has_aux=True)
-        (loss, metrics), slopes = gradient(online, frozen, batch, *arguments)
+        (loss, metrics), slopes = jax.jit(gradient)(online, frozen, batch, *arguments)
         y = 1 + 0.5 * (bootstrap - 0.1 * log_pi)
         critics = 0.5 * (2 - y) ** 2 + 0.5 * (4 - y) ** 2
         excess = -log_pi + 1

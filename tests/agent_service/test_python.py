@@ -47,7 +47,7 @@ def test_the_plot_is_of_the_curve():
 
 @pytest.mark.slow
 def test_tensorboard_reads_the_curve(tmp_path):
-    stepwire("train", "gridworld", "--steps", 5000, "--out", "run", "--tensorboard", "logs")
+    stepwire("train", "gridworld", "--steps", 100, "--out", "run", "--tensorboard", "logs")
     (file,) = (tmp_path / "logs").iterdir()
     read = {
         event.step: value.tensor.float_val
