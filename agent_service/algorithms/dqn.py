@@ -10,7 +10,7 @@ from pydantic import Field
 from agent_service.core.problem import Problem
 from agent_service.core.step import States
 from agent_service.neural.exploration import PersistentNoise
-from agent_service.neural.learner import Minibatch, NeuralLearner
+from agent_service.neural.learner import Minibatch, NeuralLearner, on_one_core
 from agent_service.neural.networks import Parameters, Tensor
 from agent_service.neural.optimiser import Metrics
 from agent_service.neural.policy import GreedyPolicy, QModel, q_values
@@ -60,16 +60,17 @@ class DQN(NeuralLearner):
 
     @classmethod
     def usual_hyperparameters(cls, problem: Problem, steps: int) -> dict[str, Any]:
-        ratio = min(max((12_500 / steps) ** 0.5, 1 / 16), 2)
+        ratio = min(max((8000 / steps) ** 0.5, 1 / 16), 2)
         usual = {"n_step": 5, "replay_ratio": round(ratio, 3)}
         if problem.has_images:
-            usual |= {"batch_size": 64, "replay_ratio": round(ratio / 3, 3), "n_step": 3}
+            usual |= {"batch_size": 64, "replay_ratio": round(0.42 * ratio, 3), "n_step": 3}
         return usual | super().usual_hyperparameters(problem, steps)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._noise = PersistentNoise(self.model.actions.exists.shape, self.random)
 
+    @on_one_core
     def explore(self, states: States) -> Batch:
         allowed = self.model.actions.allowed(states.masks, len(states))
         q = q_values(self.parameters, self.model.inputs(states.observations), allowed.shape[1])

@@ -11,7 +11,7 @@ from pydantic import Field
 from agent_service.core.problem import Problem
 from agent_service.core.step import States
 from agent_service.neural.exploration import PersistentNoise
-from agent_service.neural.learner import Minibatch, NeuralLearner
+from agent_service.neural.learner import Minibatch, NeuralLearner, on_one_core
 from agent_service.neural.networks import Parameters, Tensor, features, mlp
 from agent_service.neural.optimiser import Metrics
 from agent_service.neural.policy import CRITICS, ActorCriticModel, MeanPolicy, gaussian
@@ -109,6 +109,7 @@ class SAC(NeuralLearner):
         super().__post_init__()
         self._noise = PersistentNoise((self.model.actions.size,), self.random)
 
+    @on_one_core
     def explore(self, states: States) -> Batch:
         if not (self.has_started or self.is_warm):
             return self.model.actions.decode(self._noise.draw(states, 1.0)[1])

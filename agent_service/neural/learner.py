@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import jax
 import numpy as np
 from pydantic import Field
+from threadpoolctl import ThreadpoolController
 
 from agent_service.config.settings import Count, Positive, ResolvedSettings, Share
 from agent_service.core import seeds
@@ -28,6 +29,9 @@ _DIVERGED = 100  # times the most that any policy could earn
 _ROUND_BYTES = 1 << 23  # of observations
 _LONGEST_ROUND = 32  # updates
 _IMAGE_STRIDE = 64  # images are large and much alike, so the statistics take only some
+
+on_one_core = ThreadpoolController().wrap(limits=1, user_api="blas")
+"""For `explore`. NumPy's own threads would spin on the cores that the updates need."""
 
 
 class Minibatch(NamedTuple):
