@@ -2,7 +2,8 @@
 
 Seconds count learning and compiling, with JAX's cache cold, but not imports or scoring.
 Stepwire's are those of its whole run, and its scores are of 100 fresh episodes. A peer stops once
-it reaches the goal, or has taken five times as long. Times are medians over the seeds.
+it reaches the goal, or has taken five times as long, or eight minutes. Times are medians over the
+seeds.
 """
 
 import math
@@ -23,7 +24,7 @@ from stepwire.core.arrays import Floats
 
 PICTURE = ROOT / "docs" / "images" / "networks.png"
 COLOURS = {"Stepwire": "#2f6fde", "SBX": "#e07b18", "SB3": "#6b7480"}
-PATIENCE = 5  # times Stepwire's seconds
+PATIENCE, MOST_SECONDS = 5, 480  # times Stepwire's seconds; for a peer with a goal
 
 Curves = dict[str, list[Floats]]
 """For each system and seed: rows of steps, seconds and score."""
@@ -47,9 +48,9 @@ TASKS = [
     Task("gym:Hopper-v5", 300_000, 3, {"SBX": 1}, 300_000, 2500),
     Task("benchmarks.envs:breakout", 1_000_000, 3, {}),
     # The defaults were not tuned on these.
-    Task("gym:Acrobot-v1", 50_000, 1, {"SBX": 1}, 50_000),
-    Task("gym:InvertedDoublePendulum-v5", 20_000, 1, {"SBX": 1}, 20_000),
-    Task("gym:Walker2d-v5", 50_000, 1, {"SBX": 1}, 50_000),
+    Task("gym:Acrobot-v1", 30_000, 1, {"SBX": 1}, 30_000),
+    Task("gym:InvertedDoublePendulum-v5", 15_000, 1, {"SBX": 1}, 15_000),
+    Task("gym:Walker2d-v5", 40_000, 1, {"SBX": 1}, 40_000),
 ]
 
 
@@ -68,7 +69,8 @@ def ours(task: Task, seed: int) -> Floats:
 
 def compare(task: Task) -> Curves:
     curves = {"Stepwire": [ours(task, seed) for seed in range(task.seeds)]}
-    most = PATIENCE * seconds(curves["Stepwire"]) if task.goal < math.inf else math.inf
+    patience = min(PATIENCE * seconds(curves["Stepwire"]), MOST_SECONDS)
+    most = patience if task.goal < math.inf else math.inf
     for library, seeds in task.peer_seeds.items():
         workload = library, task.name.removeprefix("gym:"), task.peer_steps
         trials = (peer("deep", *workload, n, task.goal, most, within="deep") for n in range(seeds))
