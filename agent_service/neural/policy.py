@@ -95,10 +95,13 @@ def gaussian(parameters: Parameters, x: Tensor) -> tuple[Tensor, Tensor]:
 
 class NetworkPolicy(Policy):
     model_class: type[Any]
+    network: str
+    """The one that chooses the actions."""
 
     def load(self, arrays: Arrays) -> Arrays:
         self.model = model = self.model_class(self.problem)
-        self.parameters = model.init(self.settings.hyper["width"], np.random.default_rng(0))
+        self.width = len(arrays[f"{self.network}.0.biases"])
+        self.parameters = model.init(self.width, np.random.default_rng(0))
         copy_into(self.parameters, arrays)
         model.load_statistics(arrays)
         return self.parameters | model.statistics()
@@ -107,8 +110,12 @@ class NetworkPolicy(Policy):
 class GreedyPolicy(NetworkPolicy):
     """Takes the allowed action of highest value."""
 
-    model_class = QModel
+    model_class, network = QModel, "q"
     model: QModel
+
+    def load(self, arrays: Arrays) -> Arrays:
+        self._narrowing = 1 - float(self.settings.hyper["action_gap"])
+        return super().load(arrays)
 
     def act(self, observations: Batch, masks: Flags | None, random: np.random.Generator) -> Choice:
         return Choice(self.model.actions.decode(self._q(observations, masks).argmax(axis=2)))
@@ -118,8 +125,8 @@ class GreedyPolicy(NetworkPolicy):
         if not self.model.actions.is_joint:
             return None
         q = self._q(observations, masks)[:, 0].astype(float)
-        best, narrowing = q.max(axis=1, keepdims=True), 1 - self.settings.hyper["action_gap"]
-        return ActionValues(self.model.rewards.unit * (best + narrowing * (q - best)))
+        best = q.max(axis=1, keepdims=True)
+        return ActionValues(self.model.rewards.unit * (best + self._narrowing * (q - best)))
 
     def _q(self, observations: Batch, masks: Flags | None) -> Array:
         allowed = self.model.actions.allowed(masks, len(observations[0]))
@@ -130,7 +137,7 @@ class GreedyPolicy(NetworkPolicy):
 class MeanPolicy(NetworkPolicy):
     """Takes the mean of the actor's Gaussian."""
 
-    model_class = ActorCriticModel
+    model_class, network = ActorCriticModel, "actor"
     model: ActorCriticModel
 
     def act(self, observations: Batch, masks: Flags | None, random: np.random.Generator) -> Choice:

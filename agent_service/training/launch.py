@@ -151,10 +151,9 @@ def _inherit(given: Settings, earlier: Run | None) -> Settings:
         if asked[name] != theirs[name]:
             raise InvalidInputError(f"{earlier.path} has {name} {theirs[name]}, not {asked[name]}")
     kept = _FEATURE_SETTINGS + (() if set(_GOAL_SETTINGS) & set(asked) else _GOAL_SETTINGS)
-    if earlier.policy_kind in NETWORKS and not given.algorithm:
-        asked["algorithm"] = earlier.settings.algorithm
     if earlier.policy_kind in NETWORKS:
-        asked["hyper"] = {"width": earlier.settings.hyper["width"]} | given.hyper
+        asked["algorithm"] = given.algorithm or earlier.settings.algorithm
+        asked["hyper"] = {"width": earlier.settings.hyper.get("width")} | given.hyper
     return Settings.parse({name: theirs[name] for name in kept} | asked, "setting")
 
 

@@ -100,6 +100,17 @@ def test_a_run_is_started_watched_stopped_resumed_and_downloaded(page, address):
         expect(page.get_by_role("alert")).to_contain_text("not answering")
 
 
+def test_a_network_shows_its_loss_and_its_values(page, address):
+    with agent_process("--at", address) as process, Agent(process.address) as agent:
+        agent.start("gym:Pendulum-v1", name="swing", steps=1000, episodes=4)
+        page.goto(process.page)
+        page.get_by_role("link", name="swing").click()
+        expect(page.get_by_role("status")).to_have_text("finished")
+        for name in "Loss", "Mean value", "Score of the policy":
+            expect(page.get_by_role("img", name=f"{name}, from")).to_be_visible()
+        shoot(page, "network")
+
+
 def test_runs_are_compared_and_shown_on_a_phone_in_the_dark(page, address):
     Path("<b>.txt").write_text("#######\n#.....#\n#.....#\n#..#..#\n#.....#\n#######")
     with agent_process("--at", address) as process, Agent(process.address) as agent:

@@ -140,6 +140,25 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_policy(at):
     assert miss(agent_service.load_policy("run")) < 0.3
 
 
+def test_a_damaged_network_is_named(aim):
+    shutil.copytree(aim.path, "copy")
+    with checkpoints.opened(aim.path) as arrays:
+        checkpoints.write(Path("copy"), {**arrays, "actor.1.weights": np.zeros((3, 3), "f4")})
+    with pytest.raises(InvalidInputError, match=r"checkpoint\.npz.*actor\.1\.weights"):
+        agent_service.load_policy("copy")
+
+
+@soak
+def test_a_sweep_varies_a_hyperparameter():
+    flags = "--steps 3000 --seeds 1 --vary hyper.learning-rate=1e-9,0.003"
+    runs = Path(stepwire_json("sweep", "tests.deep:Aim", *flags.split())["sweep"]).glob("*-seed-0")
+    scores = {
+        run.settings.hyper["learning_rate"]: run.score["mean_return"]
+        for run in map(agent_service.load_run, runs)
+    }
+    assert scores[1e-9] < 0 and scores[0.003] > 4.9
+
+
 def test_a_policy_is_served_and_used_without_jax(aim):
     shutil.copytree(aim.path, "data/aim")
     with agent_process() as process, agent_service.Agent(process.address) as agent:

@@ -102,6 +102,14 @@ def test_down_then_up_keeps_every_run_and_resumes_the_unfinished(compose):
         assert finished(agent, 3) == before
 
 
+@pytest.mark.soak
+def test_a_network_learns_between_the_containers(compose):
+    with compose.wait_for_agent() as agent:
+        agent.start("gym:Pendulum-v1", name="swing", steps=3000, episodes=100)
+        assert [*agent.watch("swing")][-1]["score"]["mean_return"] > -165
+        agent.delete("swing")
+
+
 def test_one_variable_points_the_agent_elsewhere(compose, image):
     network = inspect(compose.container("environment"))["HostConfig"]["NetworkMode"]
     outside = docker(

@@ -62,6 +62,19 @@ def test_it_trains_with_one_command(name):
     assert least <= found["score"]["mean_return"] <= greatest
 
 
+def test_fetch_reach_succeeds_in_nine_episodes_of_ten():
+    name = "gymnasium_robotics:FetchReach-v4"
+    run = processes.stepwire_json("train", f"gym:{name}", "--steps", 10_000, "--episodes", 2)["run"]
+    policy, successes = agent_service.load_policy(run), 0
+    with gymnasium.make(name) as env:
+        for seed in range(100):
+            observation, _ = env.reset(seed=seed)
+            for _ in range(50):
+                observation, *_, info = env.step(policy(observation))
+            successes += info["is_success"]
+    assert successes >= 90
+
+
 @pytest.mark.parametrize("name", COMPARED)
 def test_it_gives_the_same_results_served(name):
     with gymnasium.make(name) as theirs, stepwire.make(f"gym:{name}") as ours:
