@@ -1,8 +1,8 @@
 """The learner behind every algorithm on neural networks: it stores steps, and replays them."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -30,8 +30,12 @@ _ROUND_BYTES = 1 << 23  # of observations
 _LONGEST_ROUND = 32  # updates
 _IMAGE_STRIDE = 64  # images are large and much alike, so the statistics take only some
 
-on_one_core = ThreadpoolController().wrap(limits=1, user_api="blas")
-"""For `explore`. NumPy's own threads would spin on the cores that the updates need."""
+Explore = TypeVar("Explore", bound=Callable[..., Batch])
+
+
+def on_one_core(explore: Explore) -> Explore:
+    """NumPy's own threads would spin on the cores that the updates need."""
+    return ThreadpoolController().wrap(limits=1, user_api="blas")(explore)
 
 
 class Minibatch(NamedTuple):

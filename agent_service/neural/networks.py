@@ -104,7 +104,8 @@ def _convolutions(shorter_side: int) -> tuple[int, list[tuple[int, int]]]:
 
 def _space_to_depth(x: Tensor, block: int) -> Tensor:
     """[row, plane, height, width] as [row, y, x, channel], with a place for each block."""
-    rows, planes, height, width = *x.shape[:2], *(n // block for n in x.shape[2:])
+    rows, planes = x.shape[:2]
+    height, width = (n // block for n in x.shape[2:])
     x = x[..., : height * block, : width * block].reshape(rows, planes, height, block, width, block)
     return x.transpose(0, 2, 4, 1, 3, 5).reshape(rows, height, width, -1)
 
