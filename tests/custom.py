@@ -72,9 +72,7 @@ class Faulty(gymnasium.Env):
     observation_space = spaces.Discrete(2)
     action_space = spaces.Discrete(2)
 
-    def __init__(
-        self, after=3, fault: Literal["raise", "nan", "pair", "stray", "exit", "die"] = "raise"
-    ):
+    def __init__(self, after=3, fault: Literal["raise", "nan", "pair", "stray", "exit"] = "raise"):
         self.left, self.fault = after, fault
 
     def reset(self, *, seed=None, options=None):
@@ -84,8 +82,6 @@ class Faulty(gymnasium.Env):
         self.left -= 1
         if self.left >= 0:
             return 0, float(action), True, False, {}
-        if self.fault == "die":
-            os._exit(1)
         if self.fault in ("raise", "exit"):
             raise {"raise": RuntimeError, "exit": SystemExit}[self.fault]("the motor burnt out")
         reward = {"nan": np.nan, "pair": np.ones(2), "stray": 0}[self.fault]

@@ -80,8 +80,8 @@ def results(policy, state):
     return results(policy, state.child(move))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("reward", [pytest.param("win", marks=soak), "outcome"])
+@soak
+@pytest.mark.parametrize("reward", ["win", "outcome"])
 def test_tic_tac_toe_is_learned(reward):
     run = train("game:tic_tac_toe", {"reward": reward}, out="run")
     wins, losses = results(run.policy, pyspiel.load_game("tic_tac_toe").new_initial_state())

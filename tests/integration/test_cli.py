@@ -144,9 +144,14 @@ def test_an_environment_that_raises_is_reported_and_what_was_learned_is_kept(add
 
 @pytest.mark.slow
 def test_a_service_that_dies_is_reported_and_what_was_learned_is_kept():
-    with serving("Faulty=tests.custom:Faulty") as service:
-        arguments = "--set=fault=die", "--set=after=50", "--at", service.address, "--patience", 0.5
-        errors = stepwire("train", "Faulty", *arguments, *FOR_EVER, status=1, timeout=45).stderr
+    with (
+        serving() as service,
+        started("train", "gridworld", "--at", service.address, "--patience", 0.5, *FOR_EVER) as run,
+    ):
+        wait_until(Path("run/curve.csv").exists)
+        service.kill()
+        errors = run.communicate(timeout=45)[1]
+    assert run.returncode == 1
     assert f"cannot reach the service at {service.address}" in errors
     assert_saved("failed")
 

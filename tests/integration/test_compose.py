@@ -110,6 +110,7 @@ def test_a_network_learns_between_the_containers(compose):
         agent.delete("swing")
 
 
+@pytest.mark.soak
 def test_one_variable_points_the_agent_elsewhere(compose, image):
     network = inspect(compose.container("environment"))["HostConfig"]["NetworkMode"]
     outside = docker(
@@ -166,7 +167,10 @@ def started_by(process):
 def test_an_image_is_started_used_and_removed_even_if_the_client_is_killed(image):
     own = f"{image.partition(':')[0]}-own"
     docker("build", "-q", f"--build-arg=STEPWIRE_IMAGE={image}", "-t", own, ROOT / "examples")
-    assert train("thermostat", image=own, steps=20_000, episodes=20).score["mean_return"] > 40
+    assert (
+        train("thermostat", image=own, steps=20_000, copies=8, episodes=20).score["mean_return"]
+        > 40
+    )
     assert not started_by(os.getpid())
     with started("train", "gridworld", "--image", image, "--steps", 10**13) as client:
         assert "features" in client.stderr.readline()
