@@ -24,6 +24,7 @@ test-faults: $(READY)  ## Strike each container with each kind of fault, once
 
 test-outside: .peers/outside/ready  ## Train on other people's packages, and let Stable-Baselines3 use ours
 	.peers/outside/bin/pytest tests/outside
+	.peers/outside/bin/pytest -m soak tests/stepwire/test_registry.py -k 'phys2d or tabular'
 
 soak: $(READY) test-outside  ## Run the long checks, then the quick tests with bounds checks in every kernel
 	$(BIN)/pytest -n 3 --dist worksteal -m soak --timeout 3600

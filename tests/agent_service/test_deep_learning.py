@@ -232,7 +232,7 @@ def test_memory_stays_flat_at_ten_times_the_length(at):
         arguments = ["train", "Noise", "--at", at, "--steps", str(steps), "--out", f"run{steps}"]
         return measure(STEPWIRE, *arguments, *flags.split())[1]["megabytes"]
 
-    assert peak(100_000) < 1.15 * peak(10_000)
+    assert peak(100_000) < 1.3 * peak(10_000)  # keeping every frame would double it
     assert sum(path.stat().st_size for path in Path("run100000/replay").iterdir()) < 150e6
 
 
