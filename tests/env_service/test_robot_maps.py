@@ -126,6 +126,7 @@ def test_ranges_are_metres_from_the_rim_and_noise_is_as_stated():
         ("image: plan.yaml\nresolution: 1", "not a PGM, PNG, BMP or JPEG"),
         ("image: plan.png\nresolution: -1", "resolution=-1"),
         ("image: plan.png\nresolution: 1\nnegat: 1", "did you mean 'negate'"),
+        ("image: plan.png\nresolution: 1\nfree_threshold: 0.1", "did you mean 'free_thresh'"),
         ("image: plan.png\nresolution: 0.001", "no room"),
         ("a: &a [1]\nb: *a", "aliases"),
     ],

@@ -77,7 +77,8 @@ def read_plan(file: File, image: File | None, resolution: float | None) -> Floor
 def _is_meant(key: str, keys: Container[str]) -> bool:
     """Whether a key is map_server's, or misspells one that is missing. Any other is ignored."""
     missing = [name for name in RosMap.model_fields if name not in keys]
-    return key in RosMap.model_fields or bool(get_close_matches(key, missing, cutoff=_MISSPELT))
+    alike = get_close_matches(key.replace("threshold", "thresh"), missing, cutoff=_MISSPELT)
+    return key in RosMap.model_fields or bool(alike)
 
 
 def _classify(file: File, ros: RosMap) -> FloorPlan:
