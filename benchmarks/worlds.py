@@ -19,7 +19,7 @@ def run() -> Table:
         alone = f"{command} --algorithm {plan['algorithm']} --copies 1 --steps 2000"
         yield (
             name,
-            f"{plan['algorithm']}, {plan['features']}",
+            ", ".join(plan[key] for key in ("algorithm", "features") if key in plan),
             *map(quantity, (facts["steps"], plan["copies"], facts["steps_per_second"])),
             f"{facts['megabytes']:.0f}",
             quantity(median(lambda alone=alone: stepwire(alone))["steps_per_second"]),
